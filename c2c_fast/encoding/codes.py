@@ -1,0 +1,126 @@
+"""Match a column of codes to one side of a crosswalk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.encoding.text import TRAILING_ZEROS, Vocabulary, as_text, require_scalar
+from c2c_fast.errors import InputError, listed
+from c2c_fast.kernels import Array
+from c2c_fast.tables.threads import cached
+
+
+def as_number(text: pl.Series) -> pl.Series:
+    """Write numeric text in one form ("01.10" as "1.1"), and anything else as null."""
+    trimmed = text.str.replace(r"^(-?)0+(\d)", "$1$2").str.replace(TRAILING_ZEROS, "$1")
+    return trimmed.set(~text.str.contains(r"^-?[0-9]+(\.[0-9]*)?$").fill_null(False), None)
+
+
+def as_codes(values: pl.Series, missing_codes: Sequence[str] = ()) -> pl.Series:
+    """Write values as codes: trimmed text, with null for the `missing_codes`."""
+    text = as_text(values)
+    if not missing_codes:
+        return text
+    missing = pl.Series(missing_codes, dtype=pl.String)
+    if values.dtype.is_numeric():
+        missing = as_number(missing)
+    return text.set(text.is_in(missing.implode()).fill_null(False), None)
+
+
+@dataclass(frozen=True, eq=False)
+class CodeList:
+    """The codes of one classification, in byte order, and the rules that match rows to them."""
+
+    vocabulary: Vocabulary
+    missing_codes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, codes: pl.Series, missing_codes: Sequence[str] = ()) -> "CodeList":
+        return cls(Vocabulary(codes.drop_nulls().unique().sort()), tuple(missing_codes))
+
+    def __len__(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def codes(self) -> pl.Series:
+        return self.vocabulary.texts
+
+    @cached
+    def with_null(self) -> pl.Series:
+        """The codes and then a null, which every number from `find` indexes."""
+        return self.codes.extend_constant(None, 1).rechunk()
+
+    def find(self, values: pl.Series) -> Array:
+        """Return the number of each row's code, or `len(self)` if it is null or unknown."""
+        return self.match(values)[0]
+
+    def contains(self, values: pl.Series) -> pl.Series:
+        """Tell which values fit a code. Unlike `find`, it accepts a number that fits several."""
+        if values.dtype.is_numeric():
+            return pl.Series(self._by_number[0].exact(as_text(values)) >= 0)
+        return pl.Series(self.find(values) < len(self))
+
+    def match(self, values: pl.Series) -> tuple[Array, Array]:
+        """Return `find`'s result, and the rows that matched only by letter case or padding."""
+        require_scalar(values.name, values.dtype)
+        if values.dtype.is_numeric():
+            return self._match_numbers(values), np.empty(0, np.int64)
+        found = self.vocabulary.find(values)
+        missed = np.flatnonzero(found < 0)
+        found[missed] = len(self)
+        if len(missed) == values.null_count():
+            return found, missed[:0]
+        text = as_codes(values.gather(missed), self.missing_codes)
+        keys, numbers = self._by_case
+        near = numbers[keys.exact(text.str.to_lowercase())]
+        if self._width:
+            padded = self.vocabulary.exact(text.str.pad_start(self._width, "0"))
+            is_digits = text.str.contains("^[0-9]+$").fill_null(False).to_numpy()
+            near = np.where((padded >= 0) & is_digits, padded, near)
+        found[missed[near >= 0]] = near[near >= 0]
+        return found, missed[near >= 0]
+
+    def _match_numbers(self, values: pl.Series) -> Array:
+        # Only distinct values are written as text, which is the slow step.
+        distinct = values.unique().drop_nulls()
+        keys, numbers = self._by_number
+        text = as_codes(distinct, self.missing_codes)
+        position = keys.exact(text)
+        ambiguous = np.flatnonzero((position >= 0) & (numbers[position] < 0))
+        if len(ambiguous):
+            number = text[int(ambiguous[0])]
+            raise InputError(
+                f"Column {values.name!r} is numeric, and {number} fits more than one code: "
+                f"{listed(self.codes.filter(as_number(self.codes) == number))}. "
+                "Read the column as text."
+            )
+        found = pl.Series(np.where(position >= 0, numbers[position], len(self)), dtype=pl.Int32)
+        matched = values.replace_strict(distinct, found, default=len(self), return_dtype=pl.Int32)
+        return matched.to_numpy(writable=True)
+
+    def _index_by(self, keys: pl.Series) -> tuple[Vocabulary, Array]:
+        """Map each key to its only code, or to -1; a last -1 serves keys that are not found."""
+        index = (
+            pl.DataFrame({"key": keys})
+            .with_row_index("number")
+            .drop_nulls()
+            .group_by("key")
+            .agg(pl.when(pl.len() == 1).then(pl.col("number").first().cast(pl.Int32)).otherwise(-1))
+        )
+        return Vocabulary(index["key"]), np.append(index["number"].to_numpy(), -1)
+
+    @cached
+    def _by_case(self) -> tuple[Vocabulary, Array]:
+        return self._index_by(self.codes.str.to_lowercase())
+
+    @cached
+    def _by_number(self) -> tuple[Vocabulary, Array]:
+        return self._index_by(as_number(self.codes))
+
+    @cached
+    def _width(self) -> int:
+        """The width that every code has, or 0."""
+        widths = self.codes.str.len_chars().unique()
+        return int(widths[0]) if len(widths) == 1 else 0

@@ -1,0 +1,73 @@
+"""Name the likely cause of codes that did not match. Nothing here changes a match."""
+
+import polars as pl
+
+from c2c_fast.encoding.codes import CodeList, as_codes, as_number
+from c2c_fast.errors import counted, listed
+
+CAUSES = {
+    "missing": "no code",
+    "no_counterpart": "a code that the crosswalk lists with no counterpart",
+    "other_side": "a code that fits only the other side of the crosswalk; "
+    "check `direction`, and whether the data mix two versions of the scheme",
+    "number_format": "a code that differs in leading zeros or decimals, as if it had been saved "
+    "as a number; keep codes as text",
+    "punctuation": "a code that differs in punctuation (dots, hyphens or spaces); "
+    "write codes the same way in the data and the crosswalk",
+    "coarser": "a code at a coarser level than the known codes; see Crosswalk.coarsen",
+    "finer": "a code at a finer level than the known codes; cut the data's codes to that level",
+    "unknown": "an unknown code; add it to the crosswalk or the training rows, "
+    "or list it in `missing_codes`",
+}
+
+
+def _bare(codes: pl.Series) -> pl.Series:
+    return codes.str.replace_all(r"[^\p{L}\p{N}]", "").str.to_lowercase()
+
+
+def _starts(codes: pl.Series) -> pl.DataFrame:
+    """List every proper prefix of each code."""
+    length = pl.int_ranges(1, pl.col("code").str.len_chars().clip(1, 32))
+    return (
+        pl.DataFrame({"code": codes})
+        .with_columns(length=length)
+        .explode("length")
+        .select("code", prefix=pl.col("code").str.head(pl.col("length")))
+    )
+
+
+def likely_causes(values: pl.Series, known: CodeList, other_side: CodeList) -> pl.Series:
+    """Return a key of `CAUSES` for each value that gave its row no candidate."""
+    codes = as_codes(values, known.missing_codes)
+    bare, known_bare = _bare(codes), _bare(known.codes)
+    finer = _starts(bare.unique()).filter(pl.col("prefix").is_in(known_bare.implode()))["code"]
+    tests = {
+        "missing": codes.is_null(),
+        "no_counterpart": known.contains(values),
+        "other_side": other_side.contains(values),
+        "number_format": as_number(codes).is_in(as_number(known.codes).drop_nulls().implode()),
+        "punctuation": bare.is_in(known_bare.implode()),
+        "coarser": bare.is_in(_starts(known_bare)["prefix"].implode()),
+        "finer": bare.is_in(finer.implode()),
+    }
+    passed = [pl.when(test).then(pl.lit(cause)) for cause, test in tests.items()]
+    return pl.select(cause=pl.coalesce(*passed, pl.lit("unknown")))["cause"]
+
+
+def describe_misses(
+    values: pl.Series, rows: pl.Series, known: CodeList, other_side: CodeList, totals: bool = True
+) -> str:
+    """Describe missed values, and how many `rows` have each, in a line per likely cause."""
+    causes = (
+        pl.DataFrame({"code": as_codes(values), "rows": rows})
+        .with_columns(likely_causes(values, known, other_side))
+        .sort("rows", "code", descending=[True, False])
+        .group_by("cause", maintain_order=True)
+        .agg(pl.col("rows").sum(), pl.col("code").drop_nulls().unique(maintain_order=True))
+        .sort("rows", descending=True, maintain_order=True)
+    )
+    return "\n".join(
+        f"- {counted(n_rows, 'row') if totals else 'Rows'}"
+        f"{f' ({listed(codes)})' if codes else ''} with {CAUSES[cause]}."
+        for cause, n_rows, codes in causes.iter_rows()
+    )

@@ -1,0 +1,98 @@
+"""Values of any scalar type as trimmed text, and text as dense integers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.errors import InputError
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.hashing import hash_texts, mix
+from c2c_fast.kernels.pairs import offsets
+from c2c_fast.tables.threads import cached
+
+TRAILING_ZEROS = r"\.0*$|(\.\d*?[1-9])0+$"
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    """Tell whether a type holds strings."""
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def require_scalar(name: str, dtype: pl.DataType) -> None:
+    """Raise unless a column's values can be written as text."""
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise InputError(
+            f"Column {name!r} is {dtype}, but must hold one text or number per row. "
+            "Cast it to pl.String."
+        )
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Write values as trimmed text. Empty text and NaN become null, and 110.0 becomes "110"."""
+    require_scalar(values.name, values.dtype)
+    if values.dtype.is_integer():
+        return values.cast(pl.String)
+    if values.dtype.is_float():
+        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = values.cast(pl.String).str.strip_chars()
+    if values.dtype.is_decimal():
+        return text.str.replace(TRAILING_ZEROS, "$1")
+    return text.set(text == "", None)
+
+
+def as_texts(values: object) -> tuple[str, ...]:
+    """Write one Python value, or several, as `as_text` would."""
+    several = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    texts = (as_text(pl.Series([value])).item() for value in several)
+    return tuple(text for text in texts if text is not None)
+
+
+def distinct_text(values: pl.Series) -> pl.Series:
+    """Return the distinct values as text, in byte order, without null."""
+    return as_text(values.unique()).drop_nulls().unique().sort()
+
+
+def row_keys(position: Array, ids: pl.Series | None) -> Array:
+    """Hash each row's id, or its position where it has none. 7 and "7" are one id."""
+    if ids is None:
+        return mix(position.astype(np.uint64))
+    text = as_text(ids)
+    sizes = text.str.len_bytes().fill_null(0).to_numpy()
+    joined = (text.str.join("").item() or "").encode()
+    keys = hash_texts(np.frombuffer(joined, np.uint8), offsets(sizes))
+    return np.where(sizes > 0, keys, row_keys(position, None)) if text.has_nulls() else keys
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Distinct texts, numbered by their position."""
+
+    texts: pl.Series
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __reduce__(self) -> tuple[type, tuple[pl.Series]]:
+        return type(self), (self.texts,)
+
+    @cached
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.texts)
+
+    def exact(self, text: pl.Series) -> Array:
+        """Return each text's number, or -1."""
+        numbers = text.cast(self._enum, strict=False).to_physical().cast(pl.Int32)
+        return (numbers.fill_null(-1) if numbers.has_nulls() else numbers).to_numpy(writable=True)
+
+    def find(self, values: pl.Series) -> Array:
+        """Return the number of each value once it is written as trimmed text, or -1."""
+        if not is_text(values.dtype):
+            return self.exact(as_text(values))
+        text = values.cast(pl.String)
+        found = self.exact(text)
+        missed = np.flatnonzero(found < 0)
+        if len(missed) > text.null_count():
+            found[missed] = self.exact(as_text(text.gather(missed)))
+        return found

@@ -1,0 +1,50 @@
+"""Loops over plain arrays, compiled by Numba. They check no bounds: callers validate.
+
+Most kernels share one layout. Row `r` owns the *pairs* `start[r]:start[r + 1]` of a flat array,
+one per candidate, and those candidates are the *links* from `first[r]` on.
+
+A kernel calls only kernels of its own file, because Numba's disk cache does not notice a change
+in another file.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a serial kernel that releases the GIL.
+
+    Callers supply the threads: Numba's own parallel layers abort or hang inside thread pools.
+    """
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(_Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the install nor the home folder is writable.
+        return cast(_Function, numba.njit(**options)(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, when a kernel of ours is not in the disk cache."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith(__name__):
+            self.given = True
+            logging.getLogger("c2c_fast").info(
+                "Compiling kernels for this machine. It takes a few seconds, on first use only."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,66 @@
+"""The project's own 64-bit hash. Splits, ties and draws rest on it, so it must never change."""
+
+import numpy as np
+
+from c2c_fast.kernels import Array, kernel
+
+
+def mix(keys: Array) -> Array:
+    """Scramble unsigned 64-bit keys with the SplitMix64 finaliser."""
+    out = np.empty(len(keys), np.uint64)
+    _mix_all(keys, out)
+    return out
+
+
+def uniform(keys: Array, seed: int, purpose: str) -> Array:
+    """Map keys to numbers in [0, 1), independently for each seed and purpose."""
+    words = np.frombuffer(f"{purpose}:{int(seed)}".encode(), np.uint8)
+    salt = hash_texts(words, np.array([0, len(words)]))
+    return (mix(keys ^ salt) >> np.uint64(11)) * 2.0**-53
+
+
+def hash_texts(text: Array, start: Array) -> Array:
+    """Hash each segment of a byte array."""
+    out = np.empty(len(start) - 1, np.uint64)
+    _hash_texts(text, start, out)
+    return out
+
+
+@kernel
+def _mix(key: np.uint64) -> np.uint64:
+    key += np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return key ^ (key >> np.uint64(31))
+
+
+@kernel
+def _mix_all(keys: Array, out: Array) -> None:
+    for row in range(len(keys)):
+        out[row] = _mix(keys[row])
+
+
+@kernel
+def _hash_texts(text: Array, start: Array, out: Array) -> None:
+    for row in range(len(out)):
+        key = np.uint64(0xCBF29CE484222325)  # FNV-1a
+        for position in range(start[row], start[row + 1]):
+            key = (key ^ np.uint64(text[position])) * np.uint64(0x100000001B3)
+        out[row] = _mix(key)
+
+
+@kernel
+def fold_columns(words: Array, keys: Array) -> None:
+    """Mix each row of a matrix of 64-bit words into its key."""
+    for row in range(len(keys)):
+        for column in range(words.shape[1]):
+            keys[row] = _mix(keys[row] ^ words[row, column])
+
+
+@kernel
+def fold_sets(start: Array, members: Array, keys: Array) -> None:
+    """Mix each row's set into its key, whatever the order of its members."""
+    for row in range(len(keys)):
+        for position in range(start[row], start[row + 1]):
+            keys[row] += _mix(np.uint64(members[position]))
+        keys[row] = _mix(keys[row])

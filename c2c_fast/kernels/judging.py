@@ -1,0 +1,58 @@
+"""Reduce each row's probabilities to the few numbers that the metrics need."""
+
+import numpy as np
+
+from c2c_fast.kernels import Array, kernel
+
+
+@kernel
+def reduce_rows(
+    probability: Array,
+    first: Array,
+    start: Array,
+    best: Array,
+    true_link: Array,
+    is_dead_end: Array,
+    weight: Array,
+    out: Array,
+    expected: Array,
+    calibration: Array,
+    histogram: Array,
+) -> None:
+    """Write (weight, p, hit, squares, confidence) per row, and add the rows to three summaries.
+
+    Those are the `expected` weight per link; (weight, confidence, hits) by level of confidence;
+    and a `histogram` of all probabilities. A row whose `best` is -1 is guessed at random, and one
+    whose probabilities are NaN gets weight 0.
+    """
+    n_levels, n_bins = calibration.shape[1], len(histogram)
+    for row in range(len(weight)):
+        shares, w = probability[start[row] : start[row + 1]], weight[row]
+        if np.isnan(shares[0]):
+            out[:, row] = np.nan
+            out[0, row] = 0
+            continue
+        totals, squares = expected[first[row] :], 0.0
+        for slot in range(len(shares)):
+            squares += shares[slot] ** 2
+            totals[slot] += w * shares[slot]
+            histogram[max(min(int(shares[slot] * n_bins), n_bins - 1), 0)] += w
+        true_slot = true_link[row] - first[row]
+        p = shares[true_slot] if true_link[row] >= 0 else 0.0
+        hit, confidence = p, shares[0]
+        if best[row] >= 0:
+            hit = 1.0 if true_link[row] >= 0 and best[row] - start[row] == true_slot else 0.0
+            confidence = probability[best[row]]
+        if is_dead_end[row]:
+            confidence = 0.0
+        out[0, row], out[1, row], out[2, row], out[3, row], out[4, row] = (
+            w,
+            p,
+            hit,
+            squares,
+            confidence,
+        )
+        level = max(min(int(confidence * n_levels), n_levels - 1), 0)
+        calibration[0, level] += w
+        calibration[1, level] += w * confidence
+        calibration[2, level] += w * hit

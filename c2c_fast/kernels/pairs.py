@@ -1,0 +1,171 @@
+"""Reductions and choices over the flat array of (row, candidate) pairs."""
+
+import numpy as np
+
+from c2c_fast.kernels import Array, kernel
+
+
+def offsets(sizes: Array) -> Array:
+    """Turn the sizes of consecutive segments into their boundaries."""
+    start = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=start[1:])
+    return start
+
+
+def ranges(first: Array, start: Array) -> Array:
+    """Concatenate the ranges that begin at `first` and have the segments' sizes."""
+    out = np.empty(start[-1], np.uint32)
+    _fill_ranges(first.astype(np.int64, copy=False), start, 1, out)
+    return out
+
+
+def owners(start: Array) -> Array:
+    """Return the number of the segment that each element is in."""
+    out = np.empty(start[-1], np.uint32)
+    _fill_ranges(np.arange(len(start) - 1), start, 0, out)
+    return out
+
+
+@kernel
+def _fill_ranges(first: Array, start: Array, step: int, out: Array) -> None:
+    for row in range(len(first)):
+        segment, value = out[start[row] : start[row + 1]], first[row]
+        for slot in range(len(segment)):
+            segment[slot] = value + step * slot
+
+
+@kernel
+def copy_ranges(values: Array, first: Array, start: Array, out: Array) -> None:
+    """Fill each segment with the values from its `first` on."""
+    for row in range(len(first)):
+        segment, own = out[start[row] : start[row + 1]], values[first[row] :]
+        for slot in range(len(segment)):
+            segment[slot] = own[slot]
+
+
+def sort_by_key(keys: Array, n_keys: int) -> tuple[Array, Array]:
+    """Return a stable order of small integer keys, and the boundaries of each key in it."""
+    start = offsets(np.bincount(keys, minlength=n_keys))
+    order = np.empty(len(keys), np.uint32)
+    _place(keys.astype(np.int32, copy=False), start[:-1].copy(), order)
+    return order, start
+
+
+@kernel
+def _place(keys: Array, cursor: Array, order: Array) -> None:
+    for row in range(len(keys)):
+        order[cursor[keys[row]]] = row
+        cursor[keys[row]] += 1
+
+
+def softmax(scores: Array, start: Array) -> Array:
+    """Turn each row's log scores into probabilities, in place."""
+    _subtract_max(scores, start)
+    np.exp(scores, out=scores)  # NumPy's is vectorised; Numba's is not.
+    normalise(scores, start)
+    return scores
+
+
+@kernel
+def _subtract_max(scores: Array, start: Array) -> None:
+    for row in range(len(start) - 1):
+        segment = scores[start[row] : start[row + 1]]
+        top = -np.inf
+        for slot in range(len(segment)):
+            top = segment[slot] if segment[slot] > top else top
+        for slot in range(len(segment)):
+            segment[slot] -= top
+
+
+@kernel
+def normalise(values: Array, start: Array) -> None:
+    """Scale each row's values to sum to 1, in place. A row of zeros gets equal shares."""
+    for row in range(len(start) - 1):
+        segment = values[start[row] : start[row + 1]]
+        total = 0.0
+        for slot in range(len(segment)):
+            total += segment[slot]
+        for slot in range(len(segment)):
+            segment[slot] = 1 / len(segment) if total == 0 else segment[slot] / total
+
+
+@kernel
+def pick_best(values: Array, start: Array, out: Array) -> None:
+    """Write the position of each row's largest value; of equal ones, the first."""
+    for row in range(len(out)):
+        segment = values[start[row] : start[row + 1]]
+        best, top = 0, -np.inf
+        for slot in range(len(segment)):
+            if segment[slot] > top:
+                best, top = slot, segment[slot]
+        out[row] = start[row] + best
+
+
+@kernel
+def break_ties(values: Array, start: Array, uniform: Array, best: Array) -> None:
+    """Move each row's `best` to one of the values that tie with it, with equal chances."""
+    for row in range(len(best)):
+        # Equal means of different terms can differ in their last digits.
+        level = values[best[row]] - 1e-12
+        n_tied = 0
+        for pair in range(start[row], start[row + 1]):
+            n_tied += values[pair] >= level
+        to_pass = int(uniform[row] * n_tied)
+        for pair in range(start[row], start[row + 1]):
+            if values[pair] >= level:
+                if to_pass == 0:
+                    best[row] = pair
+                to_pass -= 1
+
+
+@kernel
+def pick_random(probability: Array, start: Array, uniform: Array, out: Array) -> None:
+    """Write the position at which each row's running sum passes its `uniform` number."""
+    for row in range(len(out)):
+        left, out[row] = uniform[row], start[row]
+        for pair in range(start[row], start[row + 1]):
+            if probability[pair] > 0:
+                out[row] = pair
+                left -= probability[pair]
+                if left < 0:
+                    break
+
+
+@kernel
+def add_to_cells(
+    probability: Array, start: Array, cell_first: Array, amount: Array, out: Array
+) -> None:
+    """Spread each row's `amount` over its candidates, adding from `out[cell_first[row]]` on.
+
+    A row of NaN adds all of its amount to that first element.
+    """
+    for row in range(len(amount)):
+        shares, cell = probability[start[row] : start[row + 1]], out[cell_first[row] :]
+        if np.isnan(shares[0]):
+            cell[0] += amount[row]
+            continue
+        for slot in range(len(shares)):
+            cell[slot] += amount[row] * shares[slot]
+
+
+@kernel
+def add_scaled(values: Array, factor: float, out: Array) -> None:
+    """Add `factor` times the values, with no temporary array."""
+    for pair in range(len(out)):
+        out[pair] += factor * values[pair]
+
+
+@kernel
+def mark_kept(
+    values: Array, start: Array, above: float, all_best: bool, is_kept: Array, n_kept: Array
+) -> None:
+    """Mark each row's values over `above`, and its first best or `all_best`. NaN is kept."""
+    for row in range(len(n_kept)):
+        segment, marks = values[start[row] : start[row + 1]], is_kept[start[row] :]
+        best, n_kept[row] = 0, 0
+        for slot in range(len(segment)):
+            best = slot if segment[slot] > segment[best] else best
+        for slot in range(len(segment)):
+            is_best = slot == best or (all_best and segment[slot] == segment[best])
+            marks[slot] = is_best or not segment[slot] <= above
+            n_kept[row] += marks[slot]

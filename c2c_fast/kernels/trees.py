@@ -1,0 +1,101 @@
+"""Searches of the flattened trees that scikit-learn built: forests and k-d trees."""
+
+import numpy as np
+
+from c2c_fast.kernels import Array, kernel
+
+
+@kernel
+def vote_by_forest(
+    points: Array,
+    roots: Array,
+    column: Array,
+    threshold: Array,
+    right: Array,
+    vote_start: Array,
+    vote_slot: Array,
+    vote_share: Array,
+    out: Array,
+) -> None:
+    """Add the class shares of the leaf that each point reaches in each tree.
+
+    A node's left child is the next node, and a leaf has `column` -1.
+    """
+    for root in roots:  # Trees outermost, so that one tree stays in the cache.
+        for row in range(len(points)):
+            node = root
+            while column[node] >= 0:
+                node = node + 1 if points[row, column[node]] <= threshold[node] else right[node]
+            for vote in range(vote_start[node], vote_start[node + 1]):
+                out[row, vote_slot[vote]] += vote_share[vote]
+
+
+@kernel
+def _distance_to_box(point: Array, box: Array) -> float:
+    total = 0.0
+    for column in range(len(point)):
+        total += max(box[0, column] - point[column], point[column] - box[1, column], 0.0) ** 2
+    return total
+
+
+@kernel
+def vote_by_neighbours(
+    queries: Array,
+    k: int,
+    box: Array,
+    span: Array,
+    points: Array,
+    copies: Array,
+    slot: Array,
+    weight: Array,
+    out: Array,
+) -> None:
+    """Add the weights of each query's `k` nearest rows; those tied for last share the places.
+
+    Node `n` has the children 2n + 1 and 2n + 2, and holds the points `span[n]` inside `box[n]`.
+    A point stands for `copies` equal rows whose weights sum to `weight`.
+    """
+    nearest, stack, reach = np.empty(k), np.empty(128, np.int64), np.empty(128)
+    met, met_at = np.empty(len(points), np.int64), np.empty(len(points))
+    slack = 1 + 1e-9  # Distances that are equal on paper differ by rounding.
+    for row in range(len(queries)):
+        query, n_met, depth = queries[row], 0, 1
+        nearest[:] = np.inf
+        stack[0], reach[0] = 0, 0.0
+        while depth > 0:
+            depth -= 1
+            node = stack[depth]
+            if reach[depth] > nearest[k - 1] * slack:
+                continue
+            if 2 * node + 2 < len(box):
+                to_left = _distance_to_box(query, box[2 * node + 1])
+                to_right = _distance_to_box(query, box[2 * node + 2])
+                stack[depth] = 2 * node + 1 + (to_right > to_left)  # The nearer child goes on top.
+                reach[depth] = max(to_left, to_right)
+                stack[depth + 1] = 2 * node + 2 - (to_right > to_left)
+                reach[depth + 1] = min(to_left, to_right)
+                depth += 2
+                continue
+            for point in range(span[node, 0], span[node, 1]):
+                distance = 0.0
+                for column in range(len(query)):
+                    distance += (query[column] - points[point, column]) ** 2
+                if distance <= nearest[k - 1] * slack and n_met < len(met):
+                    met[n_met], met_at[n_met] = point, distance
+                    n_met += 1
+                    for _ in range(min(copies[point], k)):
+                        place = k - 1
+                        while place > 0 and nearest[place - 1] > distance:
+                            nearest[place] = nearest[place - 1]
+                            place -= 1
+                        nearest[place] = min(distance, nearest[place])
+        inner, outer, n_tied, places_left = nearest[k - 1] / slack, nearest[k - 1] * slack, 0, k
+        for i in range(n_met):
+            if met_at[i] < inner:
+                places_left -= copies[met[i]]
+            elif met_at[i] <= outer:
+                n_tied += copies[met[i]]
+        for i in range(n_met):
+            if met_at[i] <= outer:
+                share = 1.0 if met_at[i] < inner else places_left / n_tied
+                out[row, slot[met[i]]] += share * weight[met[i]]

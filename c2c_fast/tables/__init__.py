@@ -1,0 +1,1 @@
+"""Tables of any origin as Polars frames, and ways to work through them in parts."""
