@@ -1,0 +1,194 @@
+"""The `Crosswalk` class."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from c2c_fast.crosswalk import check as checks
+from c2c_fast.crosswalk.pairs import Column, choose_columns, clean, sides
+from c2c_fast.crosswalk.sheets import read_links, strip_marks
+from c2c_fast.encoding.codes import CodeList, as_codes
+from c2c_fast.encoding.text import as_texts
+from c2c_fast.errors import InputError, counted, listed, require_choice, require_integer, warn
+from c2c_fast.files.read import FileOptions, find_files
+from c2c_fast.tables.frames import Table, as_eager, as_frame, require_column, require_numeric
+
+
+class Crosswalk:
+    """The links between an old and a new classification.
+
+    Parameters
+    ----------
+    table
+        A row per link. A null on one side marks a code with no counterpart.
+    old, new
+        The columns of codes, by name or by position from 0. By default they are those named
+        ``old`` and ``new``, or else the first two.
+    share
+        A column of published conversion rates or counts, if there is one.
+
+    Examples
+    --------
+    >>> crosswalk = Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "y"]})
+    >>> crosswalk.groups("forward").rows()
+    [('x', ['A'], 1), ('y', ['A', 'B'], 2)]
+    """
+
+    def __init__(
+        self, table: Table, old: Column = None, new: Column = None, share: Column = None
+    ) -> None:
+        chosen = choose_columns(as_eager(table, "The crosswalk"), old, new, share)
+        self._pairs, self._repeated = clean(chosen)
+
+    @classmethod
+    def read(
+        cls,
+        path: str | os.PathLike[str],
+        old: Column = None,
+        new: Column = None,
+        share: Column = None,
+        sheet: str | int | None = None,
+        blank: str | None = None,
+        *,
+        strip: str | Iterable[str] = (),
+        missing_codes: str | Iterable[object] = (),
+        encoding: str | None = None,
+        separator: str | None = None,
+        decimal: str | None = None,
+    ) -> "Crosswalk":
+        """Read a publisher's file, finding the sheet and the header, and dropping notes.
+
+        Parameters
+        ----------
+        path
+            A text, Excel, Parquet, Arrow, Stata, SPSS or SAS file.
+        old, new, share
+            Headings, in any letter case and spacing, or positions from 0.
+        sheet
+            A sheet's name or position, for when several hold different crosswalks.
+        blank
+            What an empty old code means: ``"fill"``, the code above, or ``"none"``, no
+            predecessor. A text or spreadsheet file that has one needs this.
+        strip
+            Marks to remove from the ends of codes, such as ``"p"`` for ``01.1Ap``.
+        missing_codes
+            Entries that stand for no counterpart, such as ``"NoDx"``.
+        encoding, separator, decimal
+            For text files, in place of what is detected.
+        """
+        if blank is not None:
+            require_choice("blank", blank, ("fill", "none"))
+        file, *others = find_files(Path(path))
+        if others:
+            raise InputError(f"{str(path)!r} matches several files, but a crosswalk is one file.")
+        table = read_links(
+            file, old, new, share, blank, FileOptions(encoding, separator, decimal, sheet)
+        )
+        for side in ("old", "new"):
+            codes = as_codes(table[side], as_texts(missing_codes))
+            marks = as_texts(strip)
+            table = table.with_columns(strip_marks(codes, marks) if marks else codes)
+        return cls._of(table)
+
+    @classmethod
+    def _of(cls, table: pl.DataFrame) -> "Crosswalk":
+        return cls(table, share="share" if "share" in table.columns else None)
+
+    @property
+    def pairs(self) -> pl.DataFrame:
+        """The distinct links, as text: ``old``, ``new`` and, if given, ``share``."""
+        return self._pairs.clone()
+
+    def __repr__(self) -> str:
+        n_old, n_new = (self._pairs[side].drop_nulls().n_unique() for side in ("old", "new"))
+        n_links = self._pairs.drop_nulls(["old", "new"]).height
+        return f"<Crosswalk: {counted(n_links, 'link')}, {n_old:,} old and {n_new:,} new codes>"
+
+    def groups(self, direction: str = "backward") -> pl.DataFrame:
+        """Return each source code as ``group``, with its ``candidates`` and their number ``k``."""
+        source, target = sides(direction)
+        return (
+            self._pairs.drop_nulls(source)
+            .group_by(group=source)
+            .agg(candidates=pl.col(target).drop_nulls().sort(), k=pl.col(target).count())
+            .sort("group")
+        )
+
+    def check(
+        self,
+        rows: Table | None = None,
+        source: str | None = None,
+        direction: str = "backward",
+        *,
+        weight: str | None = None,
+    ) -> checks.CrosswalkCheck:
+        """Describe splits, merges, repeats and dead ends, and how well `rows` are covered.
+
+        `source` names the rows' column of codes, ``"code"`` by default.
+        """
+        coverage = misses = None
+        if rows is not None:
+            frame, source = as_frame(rows, "rows"), source or "code"
+            require_column(frame.collect_schema(), source, "`source`")
+            if weight is not None:
+                require_numeric(frame.collect_schema(), weight, "`weight`")
+            coverage, misses = checks.measure_coverage(
+                self._pairs, frame, source, direction, weight
+            )
+        lonely = checks.list_without_counterpart(self._pairs)
+        clusters = checks.list_clusters(self._pairs)
+        return checks.CrosswalkCheck(clusters, self._repeated, lonely, coverage, misses)
+
+    def then(self, later: "Crosswalk") -> "Crosswalk":
+        """Compose two revisions, from this one's old codes to the later one's new codes.
+
+        A code that the other crosswalk does not continue stays, with no counterpart, and a warning
+        names it. If both have shares, they multiply along each path.
+        """
+        if not isinstance(later, Crosswalk):
+            raise InputError(f"`later` must be a Crosswalk, not {type(later).__name__}.")
+        first, second = self._pairs.rename({"new": "via"}), later._pairs.rename({"old": "via"})
+        known = CodeList.of(second["via"])
+        respelt = known.with_null.gather(known.find(first["via"]))
+        first = first.with_columns(via=pl.coalesce(respelt, "via"))
+        share = pl.col("share")
+        has_shares = "share" in first.columns and "share" in second.columns
+        if has_shares:
+            second = second.with_columns((share / share.sum().over("via")).fill_nan(0))
+        paths = first.join(
+            second, "via", "full", coalesce=True, suffix="_later", maintain_order="left"
+        )
+        stranded = paths.filter(pl.col("old").is_not_null() & pl.col("new").is_null())[
+            "via"
+        ].drop_nulls()
+        if len(stranded):
+            warn(
+                f"The later crosswalk does not continue {listed(stranded.unique().sort())}. "
+                "The links to those codes stay, with no counterpart."
+            )
+        if not has_shares:
+            return self._of(paths.select("old", "new").unique())
+        amount = (share * pl.col("share_later").fill_null(1)).sum()
+        return self._of(paths.group_by("old", "new").agg(amount))
+
+    def coarsen(self, digits: int | tuple[int | None, int | None]) -> "Crosswalk":
+        """Cut codes to their first `digits` letters and digits, for data coded at that level.
+
+        A pair gives the old and the new side their own lengths; None leaves a side whole. The
+        shares of links that merge are added.
+
+        >>> Crosswalk({"old": ["11-1011"], "new": ["01.11"]}).coarsen((3, 2)).pairs.rows()
+        [('11-1', '01')]
+        """
+        lengths = tuple(digits) if isinstance(digits, tuple | list) else (digits, digits)
+        if len(lengths) != 2:
+            raise InputError(f"digits must be a number or an (old, new) pair, not {digits!r}.")
+        table = self._pairs
+        for side, length in zip(("old", "new"), lengths, strict=True):
+            if length is not None:
+                require_integer("digits", length, 1)
+                start = rf"^(?:[^\p{{L}}\p{{N}}]*[\p{{L}}\p{{N}}]){{1,{length}}}"
+                table = table.with_columns(pl.coalesce(pl.col(side).str.extract(start, 0), side))
+        return self._of(table.group_by("old", "new").sum())

@@ -1,0 +1,101 @@
+"""CSV and its relatives. Every cell is read as text, so that "007" stays "007"."""
+
+import atexit
+import codecs
+import csv
+import functools
+import io
+import itertools
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from c2c_fast.errors import InputError
+from c2c_fast.files.headers import ROWS_SEARCHED, Grid, find_header, missing_header
+
+_SAMPLE_BYTES = 1 << 20
+_SNIFFED_CHARACTERS = 1 << 13
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A delimited file and how it is written."""
+
+    path: Path
+    encoding: str
+    separator: str
+
+    @classmethod
+    def open(cls, path: Path, encoding: str | None, separator: str | None) -> "TextFile":
+        """Work out whichever of the encoding and the separator is not given."""
+        import chardet
+        import clevercsv
+
+        with path.open("rb") as file:
+            sample = file.read(_SAMPLE_BYTES)
+        encoding = encoding or chardet.detect(sample, max_bytes=_SAMPLE_BYTES)["encoding"]
+        try:
+            encoding = codecs.lookup(encoding or "").name
+        except LookupError:
+            raise InputError(
+                f"{str(path)!r} is not text in a known encoding. Check that its ending names "
+                "its format, or name the encoding, such as cp1252."
+            ) from None
+        if encoding in ("ascii", "utf-8"):
+            encoding = "utf-8-sig"
+        separator = "\t" if separator == r"\t" else separator
+        if separator is None:
+            text = sample.decode(encoding, "ignore")[:_SNIFFED_CHARACTERS].rsplit("\n", 1)[0]
+            choices = [",", ";", "\t", "|", *([" "] if path.suffix.lower() == ".txt" else [])]
+            dialect = clevercsv.Detector().detect(text, delimiters=choices) if text else None
+            separator = (dialect and dialect.delimiter) or ","
+        if len(separator.encode()) != 1:
+            raise InputError(f"The separator must be one ASCII character, not {separator!r}.")
+        return cls(path, encoding, separator)
+
+    def grid(self, n_rows: int | None = None) -> Grid:
+        """Read the cells of the first rows, or of all. Rows may differ in length."""
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            rows = csv.reader(file, delimiter=self.separator, skipinitialspace=True, strict=False)
+            return list(itertools.islice(rows, n_rows))
+
+    def scan(self, names: Sequence[str]) -> pl.LazyFrame:
+        """Scan the table whose header holds the names."""
+        grid = self.grid(ROWS_SEARCHED)
+        header = find_header(grid, names)
+        if header is None:
+            raise missing_header(grid, names, repr(str(self.path)))
+        with self.path.open(encoding=self.encoding, newline="") as file:
+            rows = csv.reader(file, delimiter=self.separator)
+            list(itertools.islice(rows, header))
+            title_lines, ends_in_return = rows.line_num, file.readline().endswith("\r")
+        return pl.scan_csv(
+            self.path if self.encoding == "utf-8-sig" else _copy_as_utf8(self),
+            separator=self.separator,
+            skip_lines=title_lines,
+            eol_char="\r" if ends_in_return else "\n",
+            infer_schema=False,
+            glob=False,
+        )
+
+
+@functools.cache
+def _scratch_folder() -> str:
+    folder = tempfile.mkdtemp(prefix="c2c-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _copy_as_utf8(file: TextFile) -> Path:
+    """Polars streams only UTF-8."""
+    handle, name = tempfile.mkstemp(".csv", dir=_scratch_folder())
+    with (
+        file.path.open(encoding=file.encoding, newline="") as source,
+        io.TextIOWrapper(io.FileIO(handle, "w"), "utf-8", newline="") as copy,
+    ):
+        shutil.copyfileobj(source, copy)
+    return Path(name)

@@ -1,0 +1,204 @@
+"""Open a file of any supported format, or many through a glob, as one lazy table."""
+
+import contextlib
+import csv
+import glob
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from c2c_fast.errors import C2CError, InputError, import_extra, listed, require_choice
+from c2c_fast.files.delimited import TextFile
+from c2c_fast.files.headers import ROWS_SEARCHED, Grid, find_header, missing_header, positions
+from c2c_fast.files.values import parse_columns
+
+FORMATS = {
+    "parquet": (".parquet", ".pq"),
+    "ipc": (".arrow", ".ipc", ".feather"),
+    "text": (".csv", ".tsv", ".tab", ".txt"),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+    "readstat": (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
+}
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a user says of a file in place of what would be detected."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    sheet: str | int | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            require_choice("decimal", self.decimal, (".", ","))
+
+
+def format_of(path: Path, formats: Sequence[str] = tuple(FORMATS)) -> str:
+    """Return the key of `FORMATS` that a file's ending names."""
+    for name in formats:
+        if path.suffix.lower() in FORMATS[name]:
+            return name
+    endings = ", ".join(ending for name in formats for ending in FORMATS[name])
+    raise InputError(f"The name {str(path)!r} must end in one of {endings}, to give its format.")
+
+
+def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
+    """Return the file of that name or, if there is none, the files that match it as a glob."""
+    path = Path(pattern).expanduser()
+    if path.is_dir():
+        raise InputError(f"{str(path)!r} is a folder. Name its files: '{path / '*.parquet'}'.")
+    matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    if not matches:
+        raise InputError(f"There is no file {str(path)!r}. Check the name and the folder.")
+    return matches
+
+
+@contextlib.contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Turn whatever a file library raises into an error that names the file and a remedy."""
+    try:
+        yield
+    except (C2CError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().split("\n")[0]
+        remedy = "Check that it is whole, and in the format that its ending names."
+        if isinstance(error, UnicodeError) or "utf-8" in cause.lower():
+            remedy = "Name its encoding, such as cp1252."
+        elif isinstance(error, csv.Error) or "fields" in cause:
+            remedy = "Check its separator, and that cells which hold one are quoted."
+        raise InputError(f"Could not read {str(what)!r}: {cause!r}. {remedy}") from error
+
+
+def read_sheets(path: Path, sheet: str | int | None) -> dict[str, pl.DataFrame]:
+    """Read every sheet, or the one with that name or position, with all cells as text."""
+    workbook = import_extra("fastexcel", "excel", "Reading a spreadsheet").read_excel(path)
+    names = workbook.sheet_names
+    if sheet is not None:
+        chosen = positions(names, str(sheet)) or [
+            n for n in range(len(names)) if str(n) == str(sheet)
+        ]
+        if not chosen:
+            raise InputError(f"{str(path)!r} has no sheet {sheet!r}, only {listed(names, 20)}.")
+        names = [names[chosen[0]]]
+    return {
+        name: workbook.load_sheet(name, header_row=None, dtypes="string").to_polars()
+        for name in names
+    }
+
+
+def scan_typed(path: Path) -> pl.LazyFrame:
+    """Scan a file whose format names and types its columns."""
+    if format_of(path) == "parquet":
+        return pl.scan_parquet(path, glob=False)
+    if format_of(path) == "ipc":
+        return pl.scan_ipc(path, glob=False)
+    readstat = import_extra("polars_readstat", "readstat", "Reading Stata, SPSS and SAS files")
+    frame: pl.LazyFrame = readstat.scan_readstat(str(path), preserve_order=True)
+    return frame
+
+
+def scan_table(
+    paths: Sequence[Path],
+    columns: Mapping[str, str | None],
+    options: FileOptions,
+    optional: Sequence[str] = (),
+) -> pl.LazyFrame:
+    """Scan files as one table that has the `columns`, under exactly those names.
+
+    `columns` gives each one's kind, for `parse_columns`. Other columns are left as they are.
+    The `optional` ones may be absent.
+    """
+    required = [name for name in columns if name not in optional]
+    frames, has_semicolons, has_text = [], False, False
+    for path in paths:
+        with reading(path):
+            if format_of(path) == "text":
+                file = TextFile.open(path, options.encoding, options.separator)
+                frame = _without_blank_rows(file.scan(required))
+                has_semicolons, has_text = has_semicolons or file.separator == ";", True
+            elif format_of(path) == "excel":
+                frame, has_text = _without_blank_rows(_scan_sheet(path, required, options)), True
+            else:
+                frame = scan_typed(path)
+            frames.append(_with_names(frame, list(columns), required, path))
+            _require_same_columns(frames[0], frames[-1], paths[0], path)
+    with reading(paths[0] if len(paths) == 1 else f"{paths[0]} and the files after it"):
+        table = pl.concat(frames, how="diagonal_relaxed") if len(frames) > 1 else frames[0]
+        present = {name: kind for name, kind in columns.items() if name in table.collect_schema()}
+        return parse_columns(
+            table, present if has_text else {}, options.decimal, not has_semicolons
+        )
+
+
+def _scan_sheet(path: Path, names: Sequence[str], options: FileOptions) -> pl.LazyFrame:
+    sheets = read_sheets(path, options.sheet)
+    tops: dict[str, Grid] = {
+        name: cells.head(ROWS_SEARCHED).rows() for name, cells in sheets.items()
+    }
+    headers = {
+        name: row for name, top in tops.items() if (row := find_header(top, names)) is not None
+    }
+    if not headers:
+        raise missing_header(next(iter(tops.values())), names, repr(str(path)))
+    if len(headers) > 1:
+        raise InputError(
+            f"Several sheets of {str(path)!r} have these columns: {listed(headers)}. "
+            "Choose one with --sheet."
+        )
+    ((name, header),) = headers.items()
+    heading: list[str] = []
+    for position, cell in enumerate(tops[name][header]):
+        title = cell or f"column_{position}"
+        heading.append(f"{title}_duplicated_{position}" if title in heading else title)
+    cells = sheets[name].slice(header + 1).cast(pl.String)
+    return cells.rename(dict(zip(cells.columns, heading, strict=True))).lazy()
+
+
+def _without_blank_rows(frame: pl.LazyFrame) -> pl.LazyFrame:
+    names = frame.collect_schema().names()
+    if len(names) == 1:  # There a blank line is a row whose code is missing.
+        return frame
+    is_filled = pl.nth(0).str.contains(r"\S") | pl.any_horizontal(
+        pl.nth(range(1, len(names))) != ""
+    )
+    return frame.filter(is_filled)
+
+
+def _with_names(
+    frame: pl.LazyFrame, names: Sequence[str], required: Sequence[str], path: Path
+) -> pl.LazyFrame:
+    heading = frame.collect_schema().names()
+    if find_header([heading], required) is None:
+        raise missing_header([heading], required, repr(str(path)))
+    renamed = {}
+    for name in names:
+        found = [heading[column] for column in positions(heading, name)]
+        if len(found) > 1 or any(h.startswith(f"{f}_duplicated_") for f in found for h in heading):
+            raise InputError(f"{str(path)!r} has more than one column {name!r}. Rename the others.")
+        renamed.update(dict.fromkeys(found, name))
+    return frame.rename(renamed)
+
+
+def _require_same_columns(first: pl.LazyFrame, other: pl.LazyFrame, *paths: Path) -> None:
+    left, right = first.collect_schema(), other.collect_schema()
+    differing = [
+        name
+        for name in {**left, **right}
+        if name not in left
+        or name not in right
+        or (
+            pl.Null not in (left[name], right[name])
+            and left[name].is_numeric() != right[name].is_numeric()
+        )
+    ]
+    if differing:
+        raise InputError(
+            f"The files {listed(map(str, paths))} differ in the columns {listed(differing)}. "
+            "Files read together need the same columns, of the same kinds."
+        )
