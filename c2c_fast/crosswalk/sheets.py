@@ -105,14 +105,18 @@ def _place_columns(grid: Grid, header: int, given: dict[str, Column]) -> dict[st
     width = max(map(len, grid), default=0)
     filled = [at for at in range(width) if any(at < len(row) and row[at] for row in grid)]
     for role, column in sorted(given.items(), key=lambda item: item[1] is None):
-        choices = positions(grid[header], column) if isinstance(column, str) else [*filled, width]
+        choices = (
+            positions(grid[header], column)
+            if isinstance(column, str)
+            else [*filled, width, width + 1]
+        )
         unused = [at for at in choices if at not in place.values()]
         if isinstance(column, str) and len(choices) != list(given.values()).count(column):
             raise InputError(
                 f"The heading {column!r} stands in the columns {choices}, counting from 0. "
                 "Give `old` and `new` as two different positions."
             )
-        place.setdefault(role, (unused or [width])[0])
+        place.setdefault(role, (unused or choices)[0])
     if len(set(place.values())) < len(place) or min(place.values()) < 0:
         raise InputError(f"old, new and share must be different columns from 0 on, not {given}.")
     return {role: place[role] for role in given}

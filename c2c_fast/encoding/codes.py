@@ -96,7 +96,7 @@ class CodeList:
                 f"{listed(self.codes.filter(as_number(self.codes) == number))}. "
                 "Read the column as text."
             )
-        found = pl.Series(np.where(position >= 0, numbers[position], len(self)), dtype=pl.Int32)
+        found = np.where(position >= 0, numbers[position], len(self)).astype(np.int32)
         matched = values.replace_strict(distinct, found, default=len(self), return_dtype=pl.Int32)
         return matched.to_numpy(writable=True)
 

@@ -9,7 +9,7 @@ import polars as pl
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.text import Vocabulary
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import normalise, offsets, owners
+from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, sort_by_key
 from c2c_fast.tables.arrays import require, require_index, require_offsets
 from c2c_fast.tables.threads import cached
 
@@ -96,6 +96,13 @@ class Links:
         keys, wanted = self.group * width + self.code, group * width + code
         link = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1).astype(np.int32)
         return np.where((keys[link] == wanted) & (code < len(self.targets)), link, -1)
+
+    def memberships(self, label: Array, is_wanted: Array) -> tuple[Array, Array]:
+        """Pair rows of these classes with each link to their class, in the wanted groups."""
+        wanted = np.flatnonzero(is_wanted[self.group]).astype(np.int32)
+        order, class_start = sort_by_key(self.label[wanted], self.n_classes)
+        start = offsets(np.diff(class_start)[label])
+        return owners(start), wanted[order][ranges(class_start[label], start)]
 
     def sum_by_group(self, values: Array) -> Array:
         """Add up values per link within each group."""

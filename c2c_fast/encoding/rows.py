@@ -77,8 +77,10 @@ class LabelledRows(Rows):
     unit: Array  # the hash of the row's id, or 0 if it has none
 
     def content_keys(self) -> Array:
-        """Hash each row's class and evidence, to give rows an order that is not the input's."""
-        keys = mix(self.label.astype(np.uint64))
+        """Hash each row's class, weight and evidence: an order that is not the input's."""
+        # In single precision, so that rescaling the weights leaves the keys as they are.
+        weight = self.weight.astype(np.float32).view(np.uint32).astype(np.uint64)
+        keys = mix(self.label.astype(np.uint64) << np.uint64(32) | weight)
         fold_columns(self.numbers.view(np.uint64), keys)
         fold_columns(np.column_stack([self.levels, self.sector]).astype(np.uint64), keys)
         fold_sets(self.skills.start, self.skills.ids, keys)

@@ -1,9 +1,7 @@
 """CSV and its relatives. Every cell is read as text, so that "007" stays "007"."""
 
-import atexit
 import codecs
 import csv
-import functools
 import io
 import itertools
 import shutil
@@ -14,9 +12,12 @@ from pathlib import Path
 
 import polars as pl
 
-from c2c_fast.errors import InputError
+from c2c_fast.errors import InputError, logger
 from c2c_fast.files.headers import ROWS_SEARCHED, Grid, find_header, missing_header
+from c2c_fast.files.scratch import unfinished
 
+# A wider choice makes guesses from a few accents worse.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1250")
 _SAMPLE_BYTES = 1 << 20
 _SNIFFED_CHARACTERS = 1 << 13
 
@@ -37,16 +38,17 @@ class TextFile:
 
         with path.open("rb") as file:
             sample = file.read(_SAMPLE_BYTES)
-        encoding = encoding or chardet.detect(sample, max_bytes=_SAMPLE_BYTES)["encoding"]
+        if encoding is None:
+            guess = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
+            encoding = guess["encoding"] or "utf-8"
         try:
-            encoding = codecs.lookup(encoding or "").name
+            encoding = codecs.lookup(encoding).name
         except LookupError:
-            raise InputError(
-                f"{str(path)!r} is not text in a known encoding. Check that its ending names "
-                "its format, or name the encoding, such as cp1252."
-            ) from None
-        if encoding in ("ascii", "utf-8"):
+            raise InputError(f"{encoding!r} is no known encoding. Try cp1252 or utf-8.") from None
+        if encoding in ("ascii", "utf-8", "utf-8-sig"):
             encoding = "utf-8-sig"
+        else:
+            logger.info("Reading %r as %s.", str(path), encoding)
         separator = "\t" if separator == r"\t" else separator
         if separator is None:
             text = sample.decode(encoding, "ignore")[:_SNIFFED_CHARACTERS].rsplit("\n", 1)[0]
@@ -83,16 +85,10 @@ class TextFile:
         )
 
 
-@functools.cache
-def _scratch_folder() -> str:
-    folder = tempfile.mkdtemp(prefix="c2c-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
-
-
 def _copy_as_utf8(file: TextFile) -> Path:
     """Polars streams only UTF-8."""
-    handle, name = tempfile.mkstemp(".csv", dir=_scratch_folder())
+    handle, name = tempfile.mkstemp(".csv", "c2c-")
+    unfinished.add(Path(name))
     with (
         file.path.open(encoding=file.encoding, newline="") as source,
         io.TextIOWrapper(io.FileIO(handle, "w"), "utf-8", newline="") as copy,

@@ -59,13 +59,13 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
 
 
 @contextlib.contextmanager
-def reading(what: object) -> Iterator[None]:
+def reading(what: object, errors: tuple[type[Exception], ...] = (Exception,)) -> Iterator[None]:
     """Turn whatever a file library raises into an error that names the file and a remedy."""
     try:
         yield
     except (C2CError, MemoryError):
         raise
-    except Exception as error:
+    except errors as error:
         cause = str(error).strip().split("\n")[0]
         remedy = "Check that it is whole, and in the format that its ending names."
         if isinstance(error, UnicodeError) or "utf-8" in cause.lower():

@@ -6,8 +6,10 @@ import polars as pl
 
 from c2c_fast.errors import InputError
 
-MISSING_SPELLINGS = ("", ".", "..", "-", "–", "—", "?", "#n/a", "#na", "#null!", "<na>", "\\n")  # noqa: RUF001
-MISSING_SPELLINGS += ("na", "n/a", "n.a.", "nan", "none", "null")
+MISSING_SPELLINGS = (
+    *("", ".", "..", "-", "\N{EN DASH}", "\N{EM DASH}", "?", "\\n"),
+    *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "none", "null", "#null!"),
+)
 
 
 def _number_pattern(decimal: str, grouping: str) -> str:

@@ -11,6 +11,7 @@ import polars as pl
 
 from c2c_fast.errors import InputError
 from c2c_fast.files.read import format_of
+from c2c_fast.files.scratch import unfinished
 
 WRITABLE = ("parquet", "ipc", "text")
 
@@ -30,6 +31,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     require_writable(target)
     temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
+        unfinished.add(temporary)
         temporary.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, temporary)
@@ -37,6 +39,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+        unfinished.discard(temporary)
 
 
 def sink_table(frame: pl.LazyFrame, destination: Path, named: Path) -> None:
@@ -47,15 +50,18 @@ def sink_table(frame: pl.LazyFrame, destination: Path, named: Path) -> None:
     elif kind == "ipc":
         frame.sink_ipc(destination)
     else:
-        flat = frame.with_columns(pl.selectors.list().cast(pl.List(pl.String)).list.join(";"))
-        nested = flat.select(pl.selectors.nested()).collect_schema().names()
-        if nested:
-            raise InputError(
-                f"Column {nested[0]!r} is nested, which text cannot hold. Write Parquet."
-            )
-        flat.sink_csv(
-            destination, separator="\t" if named.suffix.lower() in (".tsv", ".tab") else ","
-        )
+        separator = "\t" if named.suffix.lower() in (".tsv", ".tab") else ","
+        as_flat(frame).sink_csv(destination, separator=separator)
+
+
+def as_flat(frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Join lists with semicolons, for a text file."""
+    lists = pl.selectors.list(~pl.selectors.nested())
+    flat = frame.with_columns(lists.cast(pl.List(pl.String)).list.join(";"))
+    for name, dtype in flat.collect_schema().items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"Column {name!r} is {dtype}, which text cannot hold. Write Parquet.")
+    return flat
 
 
 def write_table(frame: pl.DataFrame | pl.LazyFrame, path: Path) -> None:

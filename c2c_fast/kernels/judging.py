@@ -56,3 +56,16 @@ def reduce_rows(
         calibration[0, level] += w
         calibration[1, level] += w * confidence
         calibration[2, level] += w * hit
+
+
+@kernel
+def read_truths(probability: Array, true_class: Array, p: Array, hit: Array) -> None:
+    """Write p and hit from a matrix of classes by rows; p is NaN if a row's values are invalid."""
+    for row in range(len(true_class)):
+        best, top, is_valid = 0, -1.0, True
+        for own in range(len(probability)):
+            value = probability[own, row]
+            is_valid &= (value >= 0) & (value <= 1 + 1e-6)
+            best, top = (own, value) if value > top else (best, top)
+        truth = probability[true_class[row], row] if true_class[row] < len(probability) else 0.0
+        p[row], hit[row] = truth if is_valid else np.nan, best == true_class[row]

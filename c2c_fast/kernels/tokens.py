@@ -12,6 +12,7 @@ from c2c_fast.kernels import Array, kernel
 # Families of centroid rule, by what one of the row's skills adds to the similarity.
 LINEAR, LOG, LOG_ODDS, ROOT, ABSOLUTE, CHI_SQUARE, JENSEN_SHANNON = range(7)
 _CLIP = 2.0**-52
+_INTERCEPT_FREEDOM = 0.25
 
 
 @kernel
@@ -63,20 +64,98 @@ def add_entries(
     value: Array,
     field: Array,
     base: Array,
+    power: float,
     out: Array,
 ) -> None:
-    """For each of a row's tokens, add its field's `base` and the table's entry to each pair."""
+    """For each of a row's tokens, add its field's `base` and the table's entry to each pair.
+
+    A row's additions are multiplied by its number of tokens to the given `power`.
+    """
     for row in order:
         scores, link = out[start[row] : start[row + 1]], first[row]
+        scale = max(token_start[row + 1] - token_start[row], 1) ** power if power else 1.0
         for token in tokens[token_start[row] : token_start[row + 1]]:
             own = base[field[token], link:]
             for slot in range(len(scores)):
-                scores[slot] += own[slot]
+                scores[slot] += scale * own[slot]
             low, high = _find_run(
                 owner, entry_start[token], entry_start[token + 1], link, link + len(scores)
             )
             for entry in range(low, high):
-                scores[owner[entry] - link] += value[entry]
+                scores[owner[entry] - link] += scale * value[entry]
+
+
+@kernel
+def sum_runs(entry_start: Array, owner: Array, value: Array, link_group: Array, out: Array) -> None:
+    """Write, for each entry, the sum of its token's entries in its group."""
+    for token in range(len(entry_start) - 1):
+        low, end = entry_start[token], entry_start[token + 1]
+        while low < end:
+            high, total = low, 0.0
+            while high < end and link_group[owner[high]] == link_group[owner[low]]:
+                total += value[high]
+                high += 1
+            out[low:high] = total
+            low = high
+
+
+@kernel
+def fit_logistic(
+    order: Array,
+    token_start: Array,
+    tokens: Array,
+    first: Array,
+    start: Array,
+    true_link: Array,
+    cost: Array,
+    log_prior: Array,
+    entry_start: Array,
+    owner: Array,
+    n_epochs: int,
+    value: Array,
+    intercept: Array,
+) -> None:
+    """Fit a ridge logistic regression whose coefficients are the table's entries.
+
+    A row's tokens have the value 1 / √(their number). The coefficients are kept equal to the sum
+    of `cost` × token × residual, and each visit moves a row's residuals part of the way to their
+    current value: dual coordinate ascent, which needs no learning rate.
+    """
+    low, high = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
+    residual, buffer = np.zeros(start[-1]), np.empty(len(log_prior))
+    for epoch in range(n_epochs):
+        for row in order:
+            link, own = first[row], residual[start[row] : start[row + 1]]
+            change, places = buffer[: len(own)], range(token_start[row], token_start[row + 1])
+            scale, top, total = 1 / np.sqrt(max(len(places), 1)), -np.inf, 0.0
+            for slot in range(len(own)):
+                change[slot] = log_prior[link + slot] + intercept[link + slot]
+            for at in places:
+                if epoch == 0:
+                    low[at], high[at] = _find_run(
+                        owner,
+                        entry_start[tokens[at]],
+                        entry_start[tokens[at] + 1],
+                        link,
+                        link + len(own),
+                    )
+                for entry in range(low[at], high[at]):
+                    change[owner[entry] - link] += scale * value[entry]
+            for slot in range(len(own)):
+                top = max(top, change[slot])
+            for slot in range(len(own)):
+                change[slot] = np.exp(change[slot] - top)
+                total += change[slot]
+            # Shorter steps in later epochs settle the noise of the visiting order.
+            step = 1 / (1 + cost[row] + epoch / 2)
+            for slot in range(len(own)):
+                move = step * ((link + slot == true_link[row]) - change[slot] / total - own[slot])
+                own[slot] += move
+                change[slot] = cost[row] * move
+                intercept[link + slot] += _INTERCEPT_FREEDOM * change[slot]
+            for at in places:
+                for entry in range(low[at], high[at]):
+                    value[entry] += scale * change[owner[entry] - link]
 
 
 @kernel

@@ -1,18 +1,17 @@
 """A table as a sequence of parts, so that one fit serves memory, streams and Spark."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
 from c2c_fast.tables.frames import Frame
+from c2c_fast.tables.streams import slices, stream
 from c2c_fast.tables.threads import map_in_threads
 
 Result = TypeVar("Result")
-
-ROWS_PER_PART = 1 << 17
 
 
 class Partitions(Protocol):
@@ -48,17 +47,7 @@ def partition(frame: Frame, columns: Sequence[str]) -> Partitions:
     chosen = frame.select(pl.selectors.by_name(*dict.fromkeys(columns)))
     if isinstance(chosen, pl.LazyFrame):
         return _Streamed(chosen)
-    return _InMemory(list(chosen.iter_slices(ROWS_PER_PART)) or [chosen])
-
-
-def stream(frame: pl.LazyFrame, n_rows: int = ROWS_PER_PART) -> Iterator[pl.DataFrame]:
-    """Yield a lazy frame's rows in order, in at least one batch."""
-    is_empty = True
-    for batch in frame.collect_batches(chunk_size=n_rows):
-        is_empty = False
-        yield batch
-    if is_empty:
-        yield pl.DataFrame(schema=frame.collect_schema())
+    return _InMemory(slices(chosen))
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,8 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        # No waiting: the collector may close an abandoned stream from one of these very threads.
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 class cached(Generic[Result]):  # noqa: N801

@@ -1,0 +1,141 @@
+"""The default method: the best prior at hand, plus evidence as far as held-out rows bear it out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from c2c_fast.encoding.rows import LabelledRows
+from c2c_fast.errors import counted, require_integer
+from c2c_fast.kernels import Array
+from c2c_fast.methods.auto.fold import Known
+from c2c_fast.methods.auto.numbers import NumberLearner, RankScale
+from c2c_fast.methods.auto.prior import choose_prior
+from c2c_fast.methods.auto.sample import Sample
+from c2c_fast.methods.auto.scorer import AutoScorer
+from c2c_fast.methods.auto.tokens import LevelLearner, SkillLearner, field_sizes
+from c2c_fast.methods.auto.trust import HeldOut, fit_trust
+from c2c_fast.methods.base import Method, Scorer
+from c2c_fast.methods.design import Design
+from c2c_fast.methods.lda import require_room
+from c2c_fast.methods.priors import PriorScorer
+from c2c_fast.methods.training import Training
+from c2c_fast.tables.threads import map_in_threads
+
+_N_FOLDS = 5
+# Folds are held out until they add up to this many rows, or to this many candidates.
+_ENOUGH_ROWS, _MOST_PAIRS = 20_000, 1 << 20
+_MOST_LEVELS = 8
+
+# By the field of `AutoScorer` that each fills. All have `names`, `sums`, `fit` and `combine`.
+Learners = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Auto(Method):
+    """The best prior at hand, moved by features and skills as far as cross-validation supports.
+
+    The prior is the first of these that the inputs allow: dual-coded counts, published shares,
+    balanced frequencies, smoothed frequencies. With useless evidence the prior is the result, and
+    no candidate ever gets probability 0. `Model.notes` says what it chose.
+
+    Parameters
+    ----------
+    sample_rows
+        The most training rows that tuning holds in memory. Counts and means use all rows.
+    """
+
+    name = "auto"
+    reads = ("features", "skills", "sector")
+    sample_rows: int = 100_000
+
+    def __post_init__(self) -> None:
+        require_integer("sample_rows", self.sample_rows, 10)
+
+    def fit(self, training: Training) -> Scorer:
+        prior, source = choose_prior(training)
+        if not training.encoder.columns or not training.has_model.any():
+            training.note(f"auto uses {source}.")
+            return PriorScorer(prior)
+        seed, most_rows = training.seed, self.sample_rows
+        drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
+        sample, fold = drawn.shuffled(seed, _N_FOLDS)
+        scale, learners = RankScale.of(sample.numbers), _choose_learners(training)
+        known = Known(
+            training.links, training.class_rows, training.class_weight, scale.rescale(sample)
+        )
+        sums = training.summed(lambda rows: _Sums.of(scale.rescale(rows), learners))
+        held_out = _hold_out(learners, sums, known, fold)
+        trust, before, after = fit_trust(held_out) if held_out else (np.zeros(0), 0, 0)
+
+        n_rows = int(training.class_rows.sum())
+        tuned_on = f"a sample of {len(sample):,} of " if len(sample) < n_rows else ""
+        tested = f"cross-validation on {tuned_on}the {counted(n_rows, 'training row')}"
+        if not trust.any():
+            training.note(f"auto uses {source} alone: in {tested}, the evidence did not help.")
+            return PriorScorer(prior)
+        names = [name for learner in learners.values() for name in learner.names]
+        terms = [f"{name} ({f:.2f})" for name, f in zip(names, trust, strict=True) if f]
+        training.note(
+            f"auto starts from {source}, and adds with these factors: {', '.join(terms)}. "
+            f"In {tested}, that took the log loss from {before:.3f} to {after:.3f}."
+        )
+        evidence: dict[str, Any] = dict.fromkeys(("numbers", "levels", "skills"))
+        for kind, learner in learners.items():
+            own, trust = np.split(trust, [len(learner.names)])
+            if own.any():
+                evidence[kind] = learner.combine(learner.fit(sums.by_kind[kind], known), own)
+        return AutoScorer(np.log(prior), scale, **evidence)
+
+
+def _choose_learners(training: Training) -> Learners:
+    links, encoder, learners = training.links, training.encoder, Learners()
+    if encoder.numeric:
+        design = Design.of(encoder, _MOST_LEVELS)
+        require_room(links, design.width)
+        learners["numbers"] = NumberLearner(links, design)
+    for kind, learner in (("levels", LevelLearner), ("skills", SkillLearner)):
+        if sum(sizes := field_sizes(encoder, learner.of_skills)):
+            learners[kind] = learner(links, sizes)
+    return learners
+
+
+@dataclass(frozen=True, eq=False)
+class _Sums:
+    by_kind: dict[str, Any]
+
+    @classmethod
+    def of(cls, rows: LabelledRows, learners: Learners) -> "_Sums":
+        return cls({kind: learner.sums(rows) for kind, learner in learners.items()})
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums({kind: own + other.by_kind[kind] for kind, own in self.by_kind.items()})
+
+
+def _hold_out(learners: Learners, sums: _Sums, known: Known, fold: Array) -> list[HeldOut]:
+    """Score folds of the sample, each by what all the other training rows say."""
+    n_folds = min(_N_FOLDS, -(-_ENOUGH_ROWS * _N_FOLDS // len(fold)))
+
+    def score_fold(number: int) -> HeldOut | None:
+        held, rest = (
+            known.sample.take(np.flatnonzero(fold == number)),
+            known.without(fold == number),
+        )
+        cases = rest.as_batch(held, _MOST_PAIRS // n_folds)
+        if not cases.n_distinct or not learners:
+            return None
+        readings = [
+            reading
+            for kind, learner in learners.items()
+            for reading in learner.fit(sums.by_kind[kind] - learner.sums(held), rest)
+        ]
+        batch, rows = cases.batch, cases.rows
+        terms = np.zeros((len(readings), batch.start[-1]))
+        for reading, term in zip(readings, terms, strict=True):
+            reading.add(batch, rows, np.ones(len(batch), bool), term)
+        log_prior = batch.per_pair(np.where(rest.is_trained, rest.log_prior, -np.inf))
+        # A row that several groups share counts once in all.
+        weight = rows.weight * cases.n_distinct / rows.weight.sum()
+        return HeldOut(log_prior, terms, batch.start, cases.true_pair, weight)
+
+    return list(filter(None, map_in_threads(score_fold, range(n_folds))))

@@ -1,0 +1,233 @@
+"""Any scikit-learn classifier as a method: cloned and fitted for each set of candidates."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.rows import LabelledRows, Rows
+from c2c_fast.encoding.text import as_texts
+from c2c_fast.errors import InputError, import_extra, warn
+from c2c_fast.kernels import Array
+from c2c_fast.methods.base import Method, Scorer
+from c2c_fast.methods.design import Design
+from c2c_fast.methods.groupwise import CandidateSets, GroupwiseScorer, column_means
+from c2c_fast.methods.tokens import as_sparse
+from c2c_fast.methods.training import Training
+
+_MOST_LEVELS = 256
+_PLATT_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class _Inputs:
+    """Presents rows as the estimator expects them."""
+
+    encoder: Encoder
+    by_name: bool  # It encodes columns itself, so it gets them raw.
+    takes_nan: bool
+
+    @classmethod
+    def of(cls, estimator: Any, encoder: Encoder) -> "_Inputs":
+        from sklearn.compose import ColumnTransformer
+        from sklearn.utils import get_tags
+
+        steps = [estimator, *estimator.get_params().values()]
+        modules = [type(step).__module__ for step in steps]
+        by_name = any(isinstance(step, ColumnTransformer) for step in steps) or any(
+            type(step).__name__.endswith("Encoder") for step in steps
+        )
+        imputes = any(module.startswith("sklearn.impute") for module in modules)
+        allows_nan = (
+            hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.allow_nan
+        )
+        return cls(encoder, by_name, imputes or allows_nan)
+
+    def matrix(self, rows: Rows) -> Array:
+        return rows.numbers if self.by_name else Design.of(self.encoder, _MOST_LEVELS).matrix(rows)
+
+    def present(self, rows: Rows, means: Array) -> Any:
+        if not self.encoder.features:
+            return as_sparse(rows.skills, len(self.encoder.skill_names))
+        matrix = self.matrix(rows)
+        if not self.takes_nan:
+            matrix = np.where(np.isnan(matrix), means, matrix)
+        if not self.by_name:
+            return matrix
+        columns = dict(zip((each.name for each in self.encoder.numeric), matrix.T, strict=True))
+        for feature, level in zip(self.encoder.categorical, rows.levels.T, strict=True):
+            texts = feature.levels.texts
+            values = (texts == "true").cast(float) if feature.kind == "boolean" else texts
+            dtype = float if feature.kind == "boolean" else object
+            columns[feature.name] = np.array([*values, np.nan], dtype)[level]
+        pandas = import_extra("pandas", "pandas", "A pipeline that encodes columns itself")
+        return pandas.DataFrame({each.name: columns[each.name] for each in self.encoder.features})
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    """One set's classifier, or the reason that it has none."""
+
+    estimator: Any
+    slots: Array  # the candidate of each class label
+    means: Array
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
+class Estimator(Method):
+    """A user's classifier. It sees the features or, if none are named, the skills."""
+
+    reads = needs = ("features", "skills")
+    needs_rows = True
+    estimator: Any
+
+    def __post_init__(self) -> None:
+        from sklearn.base import is_regressor
+
+        if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
+            raise InputError(f"{self.name} is a regressor, but a method must be a classifier.")
+
+    @property
+    def name(self) -> str:
+        return type(self.estimator).__name__
+
+    def fit(self, training: Training) -> Scorer:
+        links, sets = training.links, training.once(CandidateSets.of)
+        inputs = _Inputs.of(self.estimator, training.encoder)
+        weight_argument = _weight_argument(self.estimator) if training.is_weighted else None
+        if training.is_weighted and weight_argument is None:
+            warn(
+                f"{self.name} takes no sample_weight, so it is fitted without the survey weights. "
+                "Choose an estimator that takes them, or leave `weight` out."
+            )
+
+        def fit_set(group: int, rows: LabelledRows, slot: Array) -> _Fitted:
+            slots, labels = np.unique(slot, return_inverse=True)
+            means = column_means(inputs.matrix(rows), rows.weight)
+            codes = links.code_text.gather(links.start[group] + slots).to_list()
+            estimator = _prepare(self.estimator, training.seed, codes, labels)
+            weights = {weight_argument: rows.weight} if weight_argument else {}
+            presented = inputs.present(rows, means)
+            try:
+                return _Fitted(estimator.fit(presented, labels, **weights), slots, means)
+            except (MemoryError, Warning):
+                raise
+            except Exception as error:
+                if type(error).__name__ == "InvalidParameterError":
+                    raise self._wrong_parameter(error) from error
+                return _Fitted(None, slots, means, _describe(error))
+
+        fitted = sets.fit_each(training, fit_set)
+        if fitted and all(each.failure for each in fitted):
+            self._blame_parameters(inputs, training)
+        return EstimatorScorer(training.freq, sets.fitted, inputs, tuple(fitted))
+
+    def _wrong_parameter(self, error: Exception) -> InputError:
+        return InputError(f"{self.name} cannot be fitted with its parameters: {error}")
+
+    def _blame_parameters(self, inputs: _Inputs, training: Training) -> None:
+        """Raise if a stock estimator also fails on rows that no classifier should fail on."""
+        parts = [self.estimator, *self.estimator.get_params().values()]
+        if not all(
+            type(part).__module__.startswith("sklearn") for part in parts if hasattr(part, "fit")
+        ):
+            return
+        random, n_rows = np.random.default_rng(0), 1000
+        rows = training.rows.take(random.integers(len(training.rows), size=n_rows))
+        rows.numbers[:] = random.random(rows.numbers.shape)
+        rows.levels[:] = random.integers(
+            np.maximum(training.encoder.n_levels, 1), size=rows.levels.shape
+        )
+        labels, means = np.arange(n_rows) % 2, np.zeros(inputs.matrix(rows).shape[1])
+        try:
+            _prepare(self.estimator, 0, ["", ""], labels).fit(inputs.present(rows, means), labels)
+        except np.linalg.LinAlgError:
+            return  # Indicator columns are collinear, which is no fault of a parameter.
+        except Exception as error:
+            raise self._wrong_parameter(error) from error
+
+
+def _describe(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
+
+
+def _weight_argument(estimator: Any) -> str | None:
+    """Return the keyword under which `fit` takes weights."""
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        inner = _weight_argument(last)
+        return inner and f"{name}__{inner}"
+    if hasattr(estimator, "refit"):  # A search passes them on.
+        return _weight_argument(estimator.estimator)
+    return (
+        "sample_weight" if "sample_weight" in inspect.signature(estimator.fit).parameters else None
+    )
+
+
+def _prepare(template: Any, seed: int, codes: list[str], labels: Array) -> Any:
+    """Clone an estimator for classes that are numbered from 0 and stand for the `codes`."""
+    from sklearn.base import clone
+
+    estimator, changes = clone(template), dict[str, Any]()
+    for name, value in estimator.get_params().items():
+        if name.endswith("random_state") and value is None:
+            changes[name] = seed % 2**32
+        elif name.endswith("class_weight") and isinstance(value, dict):
+            by_code = dict(zip(as_texts(value), value.values(), strict=True))
+            changes[name] = {label: by_code.get(code, 1) for label, code in enumerate(codes)}
+    if changes:
+        estimator.set_params(**changes)
+    return estimator if hasattr(estimator, "predict_proba") else _with_platt(estimator, labels)
+
+
+def _with_platt(estimator: Any, labels: Array) -> Any:
+    from sklearn.calibration import CalibratedClassifierCV
+
+    if hasattr(estimator, "steps"):
+        name, last = estimator.steps[-1]
+        return estimator.set_params(**{name: _with_platt(last, labels)})
+    if not hasattr(estimator, "decision_function"):
+        raise InputError(
+            f"{type(estimator).__name__} has neither predict_proba nor decision_function, so it "
+            "cannot give probabilities. Choose a classifier that has one of them."
+        )
+    smallest = int(np.bincount(labels).min())
+    if smallest > 1:
+        return CalibratedClassifierCV(estimator, cv=min(smallest, _PLATT_FOLDS), ensemble=False)
+    everything = np.arange(len(labels))  # A class of one row cannot be held out.
+    return CalibratedClassifierCV(estimator, cv=[(everything, everything)], ensemble=True)
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatorScorer(GroupwiseScorer):
+    """A fitted classifier per set. It can be pickled, but not saved."""
+
+    complexity: ClassVar[int] = 6
+    inputs: _Inputs
+    models: tuple[_Fitted, ...]
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ("features",) if self.inputs.encoder.features else ("skills",)
+
+    def has_evidence(self, rows: Rows) -> Array:
+        return rows.has_features if self.inputs.encoder.features else rows.skills.sizes > 0
+
+    def vote(self, number: int, rows: Rows, votes: Array) -> str | None:
+        model = self.models[number]
+        if model.failure:
+            return model.failure
+        try:
+            shares = model.estimator.predict_proba(self.inputs.present(rows, model.means))
+            labels = getattr(model.estimator, "classes_", np.arange(len(model.slots)))
+            votes[:, model.slots[np.asarray(labels, np.intp)]] = shares
+        except (MemoryError, Warning):
+            raise
+        except Exception as error:
+            return _describe(error)
+        votes[~(np.isfinite(votes) & (votes >= 0)).all(axis=1)] = np.nan
+        return None

@@ -1,0 +1,175 @@
+"""Random forests: scikit-learn grows the trees, and a kernel walks them."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.links import Links
+from c2c_fast.encoding.rows import LabelledRows, Rows
+from c2c_fast.errors import require_integer
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import offsets, owners
+from c2c_fast.kernels.trees import vote_by_forest
+from c2c_fast.methods.base import Method, Scorer
+from c2c_fast.methods.design import Design
+from c2c_fast.methods.groupwise import (
+    CandidateSets,
+    GroupwiseScorer,
+    check_sets,
+    column_means,
+    stack,
+)
+from c2c_fast.methods.training import Training
+from c2c_fast.tables.arrays import require, require_array, require_index, require_offsets
+
+
+class _Forest(NamedTuple):
+    frame: Array
+    roots: Array
+    column: Array
+    threshold: Array
+    right: Array
+    n_votes: Array
+    vote_slot: Array
+    vote_share: Array
+
+
+@dataclass(frozen=True)
+class RandomForest(Method):
+    """Bootstrap trees that try the square root of the number of features at each split.
+
+    Survey weights are the rows' chances in the bootstrap, and a missing value is the group's mean.
+
+    Parameters
+    ----------
+    n_trees
+        The number of trees per group.
+    min_leaf
+        The fewest rows in a leaf. With 1, many true codes get probability 0.
+    """
+
+    name = "rf"
+    reads = needs = ("features",)
+    needs_rows = True
+    n_trees: int = 50
+    min_leaf: int = 5
+
+    def __post_init__(self) -> None:
+        require_integer("n_trees", self.n_trees, 1)
+        require_integer("min_leaf", self.min_leaf, 1)
+
+    def fit(self, training: Training) -> Scorer:
+        design, sets = Design.of(training.encoder), training.once(CandidateSets.of)
+
+        def grow(group: int, rows: LabelledRows, slot: Array) -> _Forest:
+            matrix = design.matrix(rows)
+            origin = np.nan_to_num(np.fmin.reduce(matrix, axis=0))
+            frame = np.stack([origin, column_means(matrix, rows.weight)])
+            seeds = np.random.MT19937([training.seed, group])
+            trees = self._grow_trees(_points(matrix, frame), slot, rows.weight, seeds)
+            return _flatten(trees, np.unique(slot), frame)
+
+        forests = sets.fit_each(training, grow)
+        return ForestScorer(
+            training.freq,
+            sets.fitted,
+            design,
+            frame=stack([forest.frame[None] for forest in forests], np.float64, 2, design.width),
+            roots=stack([forest.roots[None] for forest in forests], np.int32, self.n_trees),
+            node_start=offsets(np.array([len(forest.column) for forest in forests], np.int64)),
+            column=stack([forest.column for forest in forests], np.int32),
+            threshold=stack([forest.threshold for forest in forests], np.float64),
+            right=stack([forest.right for forest in forests], np.int32),
+            vote_start=offsets(stack([forest.n_votes for forest in forests], np.int64)),
+            vote_slot=stack([forest.vote_slot for forest in forests], np.int32),
+            vote_share=stack([forest.vote_share for forest in forests], np.float32),
+        )
+
+    def _grow_trees(self, points: Array, slot: Array, weight: Array, seeds: Any) -> list[Any]:
+        """Grow single trees: scikit-learn's forest spends longer on checks than on small trees."""
+        from sklearn import config_context
+        from sklearn.tree import DecisionTreeClassifier
+
+        random, chances = np.random.RandomState(seeds), weight / weight.sum()
+        grower = DecisionTreeClassifier(
+            max_features="sqrt", min_samples_leaf=self.min_leaf, random_state=random
+        )
+        trees = []
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            for _ in range(self.n_trees):
+                drawn = random.choice(len(slot), len(slot), p=chances)
+                times = np.bincount(drawn, minlength=len(slot)).astype(np.float64)
+                trees.append(grower.fit(points, slot, times, check_input=False).tree_)
+        return trees
+
+
+def _points(matrix: Array, frame: Array) -> Array:
+    """Fill in the means, and move to an origin at which single precision loses little."""
+    origin, mean = frame
+    shifted = np.where(np.isnan(matrix), mean, matrix) - origin
+    return np.asarray(np.clip(shifted, -1e38, 1e38), np.float32)
+
+
+def _flatten(trees: list[Any], slots: Array, frame: Array) -> _Forest:
+    start = offsets(np.array([tree.node_count for tree in trees]))
+    column = np.maximum(np.concatenate([tree.feature for tree in trees]), -1)
+    right = np.concatenate([tree.children_right for tree in trees]) + start[owners(start)]
+    shares = np.concatenate([tree.value[:, 0] for tree in trees]) * (column < 0)[:, None]
+    node, own = np.nonzero(shares)
+    return _Forest(
+        frame,
+        start[:-1],
+        column.astype(np.int32),
+        np.concatenate([tree.threshold for tree in trees]),
+        right.astype(np.int32),
+        np.bincount(node, minlength=len(column)),
+        slots[own],
+        shares[node, own].astype(np.float32),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class ForestScorer(GroupwiseScorer):
+    """A forest per set, end to end. Node numbers count from the set's first node."""
+
+    complexity: ClassVar[int] = 5
+    design: Design
+    frame: Array  # sets × (origin, mean) × columns
+    roots: Array  # sets × trees
+    node_start: Array
+    column: Array
+    threshold: Array
+    right: Array
+    vote_start: Array
+    vote_slot: Array
+    vote_share: Array
+
+    def vote(self, number: int, rows: Rows, votes: Array) -> None:
+        first = self.node_start[number]
+        vote_by_forest(
+            _points(self.design.matrix(rows), self.frame[number]), self.roots[number],
+            self.column[first:], self.threshold[first:], self.right[first:],
+            self.vote_start[first:], self.vote_slot, self.vote_share, votes,
+        )  # fmt: skip
+
+    def check(self, links: Links, encoder: Encoder) -> None:
+        self.design.check(encoder)
+        sizes, n_nodes, n_votes = (
+            check_sets(links, self.freq, self.fitted),
+            len(self.column),
+            len(self.vote_slot),
+        )
+        require_array(self.frame, np.float64, len(sizes), 2, self.design.width)
+        require_offsets(self.node_start, len(sizes), n_nodes, least=1)
+        require_offsets(self.vote_start, n_nodes, n_votes)
+        n_own, own = np.diff(self.node_start), owners(self.node_start)
+        require_index(self.roots, np.int32, len(sizes), self.roots.shape[-1], below=n_own[:, None])
+        require_index(self.column, np.int32, n_nodes, below=self.design.width, least=-1)
+        require_array(self.threshold, np.float64, n_nodes)
+        require_index(self.right, np.int32, n_nodes, below=n_own[own], least=-1)
+        leads_on = self.right > np.arange(n_nodes) - self.node_start[own]
+        require((leads_on | (self.column < 0)).all(), "a tree with a loop")
+        require_index(self.vote_slot, np.int32, n_votes, below=sizes[own][owners(self.vote_start)])
+        require_array(self.vote_share, np.float32, n_votes)

@@ -1,0 +1,129 @@
+"""What methods share that fit one model, on its rows, to each distinct set of candidates."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from c2c_fast.encoding.links import Links
+from c2c_fast.encoding.rows import LabelledRows, Rows
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, sort_by_key
+from c2c_fast.methods.base import Batch, Scorer, Scores, ratio
+from c2c_fast.methods.training import Training
+from c2c_fast.tables.arrays import require, require_array, require_index
+from c2c_fast.tables.progress import track
+from c2c_fast.tables.threads import map_in_threads
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class CandidateSets:
+    """The distinct sets of candidates that get a model, and their training rows."""
+
+    fitted: Array  # per group: its set, or -1
+    group: Array  # per set: the first group that has it
+    member_start: Array  # per set
+    member_row: Array  # positions in `Training.rows`
+    member_slot: Array  # the place of the member's code among the candidates
+
+    @classmethod
+    def of(cls, training: Training) -> "CandidateSets":
+        links, numbers, groups = training.links, dict[bytes, int](), list[int]()
+        fitted = np.full(links.n_groups, -1, np.int32)
+        for group in np.flatnonzero(training.has_model).tolist():
+            classes = links.label[links.start[group] : links.start[group + 1]].tobytes()
+            fitted[group] = numbers.setdefault(classes, len(numbers))
+            if fitted[group] == len(groups):
+                groups.append(group)
+        first = np.array(groups, np.int64)
+        link_start = offsets(links.size[first])
+        link = ranges(links.start[first], link_start)
+        class_start = offsets(np.bincount(training.rows.label, minlength=links.n_classes))
+        row_start = offsets(np.diff(class_start)[links.label[link]])
+        slot = (link - links.start[links.group[link]]).astype(np.int32)
+        member_row = ranges(class_start[links.label[link]], row_start)
+        return cls(fitted, first, row_start[link_start], member_row, slot[owners(row_start)])
+
+    def fit_each(
+        self, training: Training, fit: Callable[[int, LabelledRows, Array], Result]
+    ) -> list[Result]:
+        """Call `fit` with each set's group, rows and slots, spreading the sets over threads."""
+
+        def fit_one(number: int) -> Result:
+            members = slice(*self.member_start[number : number + 2])
+            rows = training.rows.take(self.member_row[members])
+            return fit(int(self.group[number]), rows, self.member_slot[members])
+
+        n_sets = len(self.group)
+        return list(track(map_in_threads(fit_one, range(n_sets)), n_sets, "Fitting groups"))
+
+
+def column_means(matrix: Array, weight: Array) -> Array:
+    """Return the weighted mean of the values that each column has, or 0."""
+    anchor = np.nan_to_num(np.fmax.reduce(matrix, axis=0))  # Keeps a constant column exact.
+    present = np.where(np.isnan(matrix), 0.0, weight[:, None])
+    return np.asarray(
+        anchor + ratio(np.nansum(present * (matrix - anchor), axis=0), present.sum(axis=0))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class GroupwiseScorer(Scorer):
+    """Hands each set's rows to that set's model. Rows with no evidence take `freq`."""
+
+    freq: Array
+    fitted: Array
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return ("features",)
+
+    @property
+    def is_groupwise(self) -> bool:
+        return True
+
+    def has_evidence(self, rows: Rows) -> Array:
+        return rows.has_features
+
+    @abstractmethod
+    def vote(self, number: int, rows: Rows, votes: Array) -> str | None:
+        """Add set `number`'s votes, as rows by candidates, or return why it has none."""
+
+    def score(self, batch: Batch) -> Scores:
+        out, fitted = batch.per_pair(self.freq), self.fitted[batch.group]
+        informed = (fitted >= 0) & self.has_evidence(batch.rows)
+        chosen = np.flatnonzero(informed)
+        order, start = sort_by_key(fitted[chosen], 0)
+
+        def score_set(number: int) -> str | None:
+            rows = chosen[order[start[number] : start[number + 1]]]
+            votes = np.zeros((len(rows), batch.size[rows[0]]))
+            cause = self.vote(number, batch.rows.take(rows), votes)
+            normalise(votes.ravel(), np.arange(len(rows) + 1) * votes.shape[1])
+            out[batch.start[rows, None] + np.arange(votes.shape[1])] = np.nan if cause else votes
+            return cause
+
+        causes = list(
+            filter(None, map_in_threads(score_set, np.flatnonzero(np.diff(start)).tolist()))
+        )
+        return Scores(out, informed, cause=causes[0]) if causes else Scores(out, informed)
+
+
+def check_sets(links: Links, freq: Array, fitted: Array) -> Array:
+    """Validate sets that came from a file, and return each one's number of candidates."""
+    require_array(freq, np.float64, len(links))
+    require_index(fitted, np.int32, links.n_groups, below=links.n_groups, least=-1)
+    own, own_size = fitted[fitted >= 0], links.size[fitted >= 0]
+    sizes = np.zeros(fitted.max() + 1, np.int64)
+    sizes[own] = own_size
+    require((sizes[own] == own_size).all(), "unequal groups that share a model")
+    return sizes
+
+
+def stack(parts: list[Array], dtype: type, *shape: int) -> Array:
+    """Concatenate arrays whose elements have a `shape`, of which there may be none."""
+    return np.concatenate([np.empty((0, *shape), dtype), *parts], dtype=dtype, casting="unsafe")

@@ -1,0 +1,109 @@
+"""The methods' names, and how users' ways of listing methods become `Method` objects."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from c2c_fast.errors import InputError, require_choice
+from c2c_fast.methods.auto import Auto
+from c2c_fast.methods.auto.numbers import NumberEvidence, RankScale
+from c2c_fast.methods.auto.scorer import AutoScorer
+from c2c_fast.methods.auto.tokens import TokenEvidence
+from c2c_fast.methods.base import Method
+from c2c_fast.methods.centroid import DISTANCES, Centroid, CentroidScorer
+from c2c_fast.methods.design import Design
+from c2c_fast.methods.ensemble import Ensemble, EnsembleScorer
+from c2c_fast.methods.estimator import Estimator
+from c2c_fast.methods.forest import ForestScorer, RandomForest
+from c2c_fast.methods.knn import KNN, KNNScorer
+from c2c_fast.methods.lda import LDA, Discriminant, LDAScorer
+from c2c_fast.methods.naive_bayes import NaiveBayes, NaiveBayesScorer
+from c2c_fast.methods.priors import Balanced, Freq, Naive, PriorScorer, Share
+from c2c_fast.methods.skill_knn import SkillKNN, SkillKNNScorer
+from c2c_fast.methods.tokens import TokenIndex, TokenTable, TokenTerm
+
+METHODS: dict[str, Method] = {
+    method.name: method
+    for method in (
+        Naive(),
+        Freq(),
+        Share(),
+        Balanced(),
+        Auto(),
+        LDA(),
+        NaiveBayes(),
+        KNN(),
+        RandomForest(),
+        SkillKNN(),
+        *map(Centroid, DISTANCES),
+    )
+}
+BASELINES = ("naive", "freq")
+
+# The only classes that a model file may hold.
+STORED_CLASSES = (
+    AutoScorer,
+    CentroidScorer,
+    Design,
+    Discriminant,
+    EnsembleScorer,
+    ForestScorer,
+    KNNScorer,
+    LDAScorer,
+    NaiveBayesScorer,
+    NumberEvidence,
+    PriorScorer,
+    RankScale,
+    SkillKNNScorer,
+    TokenEvidence,
+    TokenIndex,
+    TokenTable,
+    TokenTerm,
+)
+
+
+def resolve_methods(given: Any) -> dict[str, Method]:
+    """Return the methods by name, in the order given."""
+    if given is None:
+        return {"auto": METHODS["auto"]}
+    if isinstance(given, Mapping):
+        pairs = [(name, _resolve(method, given, (name,))) for name, method in given.items()]
+    else:
+        several = given if isinstance(given, list | tuple | set | frozenset) else [given]
+        pairs = [(method.name, method) for method in (_resolve(each, {}, ()) for each in several)]
+    methods: dict[str, Method] = {}
+    for name, method in pairs:
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise InputError(f"A method's name must be plain text, not {name!r}.")
+        if methods.setdefault(name, method) != method:
+            raise InputError(
+                f"Two different methods are called {name!r}, and each needs a column of its own. "
+                "Give them names: methods={'first': ..., 'second': ...}."
+            )
+        if name in BASELINES and method != METHODS[name]:
+            raise InputError(f"The name {name!r} is kept for the baseline. Choose another.")
+    return methods
+
+
+def _resolve(given: Any, named: Mapping[str, Any], within: tuple[str, ...]) -> Method:
+    if isinstance(given, str):
+        require_choice("A method's name", given, METHODS)
+        return METHODS[given]
+    if isinstance(given, Ensemble):
+        members = [
+            _resolve(named[member], named, (*within, member))
+            if isinstance(member, str) and member in named and member not in within
+            else _resolve(member, named, within)
+            for member in given.members
+        ]
+        return replace(given, members=members)
+    if isinstance(given, Method):
+        return given
+    if isinstance(given, type):
+        raise InputError(f"Pass an instance, {given.__name__}(), and not the class itself.")
+    if hasattr(given, "fit") and hasattr(given, "get_params"):
+        return Estimator(given)
+    raise InputError(
+        f"{given!r} is no method. Pass a name such as 'lda', an object such as c2c.KNN(k=5), "
+        "or a scikit-learn classifier."
+    )
