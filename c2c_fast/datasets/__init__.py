@@ -1,0 +1,44 @@
+"""Sample data. The survey, panel and sales are simulated; `data/README.md` gives their credit."""
+
+from pathlib import Path
+
+import polars as pl
+
+from c2c_fast.datasets.simulated import postings
+from c2c_fast.errors import InputError
+
+__all__ = ["occup", "occup_panel", "postings", "trans", "verticals"]
+
+_YEARS = (2006, 2008, 2010, 2012)
+
+
+def _read(name: str) -> pl.DataFrame:
+    in_wheel = Path(__file__).parent / "data"
+    folder = in_wheel if in_wheel.exists() else Path(__file__).parents[2] / "data"
+    return pl.read_parquet(folder / f"{name}.parquet", glob=False)
+
+
+def occup(year: int | None = None) -> pl.DataFrame:
+    """Return the simulated workers of one `year`, or all 69,126 of the four waves.
+
+    The waves of 2006 and 2008 have the old occupation codes, and 2010 and 2012 the new.
+    ``multiplier`` is the survey weight.
+    """
+    if year is not None and year not in _YEARS:
+        raise InputError(f"year must be one of {_YEARS}, not {year!r}.")
+    return pl.concat(_read(f"occup_{each}") for each in _YEARS if year in (None, each))
+
+
+def occup_panel() -> pl.DataFrame:
+    """Return a simulated quarterly panel of workers (``panel_id``), with new codes from 2010Q1."""
+    return _read("occup_panel")
+
+
+def trans() -> pl.DataFrame:
+    """Return the Polish crosswalk from the ``old`` occupation codes to the ``new`` ones of 2010."""
+    return _read("trans")
+
+
+def verticals() -> pl.DataFrame:
+    """Return simulated sales of products in two months, between which the categories changed."""
+    return _read("verticals")

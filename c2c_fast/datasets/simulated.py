@@ -1,0 +1,64 @@
+"""A simulator of job postings, for the docs and the benchmarks."""
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.errors import require_integer
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import offsets, owners
+
+_SKILLS_PER_POSTING, _SKILLS_PER_THEME, _SECTORS = 12, 30, 21
+
+
+def postings(
+    n: int = 20_000, seed: int = 0, *, n_groups: int | None = None, n_skills: int = 1700
+) -> pl.DataFrame:
+    """Simulate `n` job postings. Nothing in them is real.
+
+    The columns are ``general_id``, the ``group`` that a posting comes with, its true ``code``, a
+    ``sector`` and a list of about 12 ``skills``. A group has about 8 codes. A posting draws each
+    skill from its code's theme, its group's theme, or the market at large.
+
+    By default there is a group per 300 postings, up to 2,700. The seed sets the market as well as
+    the postings, so split one result to get training and test rows.
+    """
+    require_integer("n", n, 1)
+    require_integer("seed", seed, 0)
+    n_groups = min(max(n // 300, 2), 2700) if n_groups is None else n_groups
+    require_integer("n_groups", n_groups, 1)
+    require_integer("n_skills", n_skills, 1)
+    random = np.random.default_rng(seed)
+
+    def skewed(below: int | Array, size: int | tuple[int, int]) -> Array:
+        return np.asarray(random.random(size) ** 2 * below, np.int64)
+
+    link_start = offsets(1 + random.poisson(7, n_groups))
+    n_links = int(link_start[-1])
+    group = skewed(n_groups, n)
+    link = link_start[group] + skewed(np.diff(link_start)[group], n)
+    code_names = pl.Series([f"{1 + code % 9}.{code // 9:03d}" for code in range(900)])
+    link_code = (random.integers(900, size=n_groups)[owners(link_start)] + np.arange(n_links)) % 900
+    sector = np.where(random.random(n) < 0.3, link_code[link] % _SECTORS, skewed(_SECTORS, n))
+
+    posting = owners(offsets(1 + random.poisson(_SKILLS_PER_POSTING - 1, n)))
+    themes = skewed(n_skills, (n_links + n_groups, _SKILLS_PER_THEME))
+    origin = random.random(len(posting))
+    theme = np.where(origin < 0.15, link[posting], n_links + group[posting])
+    themed = themes[theme, skewed(_SKILLS_PER_THEME, len(posting))]
+    skill = np.where(origin < 0.75, themed, skewed(n_skills, len(posting)))
+    skill_names = pl.Series([f"skill {number:05d}" for number in range(n_skills)])
+    long = pl.LazyFrame(
+        {"posting": pl.Series(posting).set_sorted(), "skills": skill_names.gather(skill)}
+    )
+    lists = long.group_by("posting", maintain_order=True).agg("skills").collect(engine="in-memory")
+    return pl.DataFrame(
+        {
+            "general_id": "ad" + pl.Series(random.permutation(n)).cast(pl.String).str.zfill(8),
+            "group": pl.Series(
+                [f"{1000 + each // 4}.{1 + each % 4}" for each in range(n_groups)]
+            ).gather(group),
+            "code": code_names.gather(link_code[link]),
+            "sector": pl.Series([chr(ord("A") + each) for each in range(_SECTORS)]).gather(sector),
+            "skills": lists["skills"],
+        }
+    )

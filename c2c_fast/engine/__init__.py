@@ -1,0 +1,1 @@
+"""The verbs: fit, apply, evaluate, score, save and load."""

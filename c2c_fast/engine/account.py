@@ -1,0 +1,175 @@
+"""The account of a run: where every row went, and the warnings that follow from it."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.encoding.misses import describe_misses
+from c2c_fast.engine.fitted import Fitted
+from c2c_fast.errors import (
+    FallbackWarning,
+    MethodError,
+    UnmatchedCodeError,
+    UnmatchedWarning,
+    counted,
+    listed,
+    warn,
+)
+from c2c_fast.kernels import Array
+from c2c_fast.methods.base import Batch
+from c2c_fast.methods.priors import PriorScorer
+
+# Who decided a row. The last stands for the method's own label.
+DECIDERS = ("no_match", "single_candidate", "frequency", "failed", "method")
+NO_MATCH, SINGLE, FREQUENCY, FAILED, BY_METHOD = range(5)
+
+_MOST_MISSED_CODES = 10_000
+_STAND_INS = {
+    "freq": "took the frequency weights",
+    "naive": "took equal weights",
+    "na": "have null weights",
+}
+
+
+def deciders(fitted: Fitted, batch: Batch, method: str) -> Array:
+    """Return each row's position in `DECIDERS`."""
+    links = fitted.links
+    by_group = np.where(links.size > 1, BY_METHOD, np.where(links.is_dead_end, NO_MATCH, SINGLE))
+    decider: Array = by_group.astype(np.uint8)[batch.group]
+    if not isinstance(fitted.scorers[method], PriorScorer):
+        scores = batch.scored(fitted.scorers[method])
+        if scores.informed is not None:
+            decider[(decider == BY_METHOD) & ~scores.informed] = FREQUENCY
+        if scores.failed is not None and fitted.on_fail == "na":
+            decider[np.isnan(scores.probability[batch.start[:-1]])] = FAILED
+    return decider
+
+
+@dataclass
+class _Failure:
+    cause: str
+    rows: int = 0
+    groups: set[str] = field(default_factory=set)
+
+
+class Account:
+    """Counts of one run. Threads add to it."""
+
+    def __init__(self, fitted: Fitted, continuing: "Account | None" = None) -> None:
+        """An account that is `continuing` another, as of an earlier fold, keeps its failures."""
+        self.fitted = fitted
+        self.counts: Counter[str] = Counter()
+        self.weights = dict.fromkeys(("weight_in", "weight_out", "weight_unmatched"), 0.0)
+        self._missed: pl.DataFrame | None = None
+        self._failures: dict[str, _Failure] = continuing._failures if continuing else {}
+        self._warned: set[str | None] = set()
+        self._lock = threading.Lock()
+
+    def add(self, **counts: int) -> None:
+        """Add to some counts of rows."""
+        with self._lock:
+            self.counts.update(counts)
+
+    def add_weights(self, **weights: float) -> None:
+        """Add to some sums of survey weight."""
+        with self._lock:
+            for name, weight in weights.items():
+                self.weights[name] += weight
+
+    def add_misses(self, values: pl.Series) -> None:
+        """Record the codes of rows that have no candidate."""
+        missed = values.rename("code").value_counts(name="rows").cast({"rows": pl.Int64})
+        with self._lock:
+            self.counts["unmatched"] += len(values)
+            if self._missed is not None:
+                missed = pl.concat([self._missed, missed]).group_by("code").sum()
+            self._missed = missed.top_k(_MOST_MISSED_CODES, by="rows")
+
+    def add_failures(self, batch: Batch, methods: Iterable[str]) -> None:
+        """Record the rows on which methods failed."""
+        sources = self.fitted.links.sources.with_null
+        for name in methods:
+            scorer = self.fitted.scorers[name]
+            if (
+                not isinstance(scorer, PriorScorer)
+                and (scores := batch.scored(scorer)).failed is not None
+            ):
+                with self._lock:
+                    failure = self._failures.setdefault(name, _Failure(scores.cause))
+                    failure.rows += int(scores.failed.sum())
+                    failure.groups.update(sources.gather(np.unique(batch.group[scores.failed])))
+
+    def announce(self, totals: bool = True) -> None:
+        """Raise or warn, once each, about misses and failures. Mid-stream there are no `totals`."""
+        with self._lock:
+            missed, failures = self._missed, dict(self._failures)
+        if missed is not None and None not in self._warned:
+            self._warned.add(None)
+            self._announce_misses(missed, totals)
+        for name in failures.keys() - self._warned:
+            self._warned.add(name)
+            self._announce_failure(name, failures[name], totals)
+
+    def raise_if_asked(self, totals: bool = True) -> None:
+        """Stop at once where the settings ask for an error, and leave warnings for the end."""
+        fitted = self.fitted
+        if (self._missed is not None and fitted.unmatched == "error") or (
+            self._failures and fitted.on_fail == "error"
+        ):
+            self.announce(totals)
+
+    def _announce_misses(self, missed: pl.DataFrame, totals: bool) -> None:
+        fitted, links = self.fitted, self.fitted.links
+        how_many = f"{self.counts['unmatched']:,} of {counted(self.counts['rows_in'], 'row')}"
+        causes = describe_misses(
+            missed["code"], missed["rows"], links.sources, links.targets, totals
+        )
+        message = (
+            f"Column {fitted.source!r} gives no candidate for {how_many if totals else 'some rows'}"
+        )
+        if fitted.unmatched == "error":
+            raise UnmatchedCodeError(
+                f"{message}.\n{causes}\nCorrect the codes, or pass unmatched='keep' to keep those "
+                "rows with a null code."
+            )
+        warn(f"{message}. They are kept, with a null code.\n{causes}", UnmatchedWarning)
+
+    def _announce_failure(self, name: str, failure: _Failure, totals: bool) -> None:
+        fitted = self.fitted
+        codes = listed(sorted(failure.groups, key=str))
+        extent = f"{counted(failure.rows, 'row')} in {counted(len(failure.groups), 'group')}"
+        extent = extent if totals else "some rows"
+        message = f"The method {name!r} failed for {extent} ({codes}): {failure.cause}."
+        if fitted.on_fail == "error":
+            raise MethodError(f"{message} Change the method, or pass on_fail='freq'.")
+        if fitted.fail_warn:
+            warn(f"{message} Those rows {_STAND_INS[fitted.on_fail]}.", FallbackWarning)
+
+    def as_dict(self) -> dict[str, float]:
+        """Return the figures that a scheduler would check."""
+        counts = self.counts
+        return {
+            "rows_in": counts["rows_in"],
+            "rows_out": counts["rows_out"],
+            "unmatched": counts["unmatched"],
+            "fallen_back": counts["frequency"] + counts["failed"],
+            "single_candidate": counts["single_candidate"],
+            "respelt": counts["respelt"],
+            **self.weights,
+        }
+
+    def summary(self, method: str) -> str:
+        """Return the account in one line."""
+        counts, figures = self.counts, self.as_dict()
+        label = self.fitted.scorers[method].label or method
+        respelt = f" {counts['respelt']:,} matched by letter case or zero-padding."
+        return (
+            f"{counted(counts['rows_in'], 'row')} in, {counts['rows_out']:,} out, "
+            f"{counts['unmatched']:,} unmatched, {figures['fallen_back']:,} fallen back to "
+            f"frequency; {counts['method']:,} by {label}, {counts['single_candidate']:,} with a "
+            f"single candidate.{respelt if counts['respelt'] else ''}"
+        )

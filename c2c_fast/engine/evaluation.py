@@ -1,0 +1,215 @@
+"""Cross-validation: fit on some rows by the usual path, and judge on the others."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.encoding.codes import as_codes
+from c2c_fast.encoding.text import row_keys
+from c2c_fast.engine.account import Account
+from c2c_fast.engine.fitted import Fitted
+from c2c_fast.engine.fitting import (
+    fit_methods,
+    prepare_training,
+    require_training,
+    training_columns,
+)
+from c2c_fast.engine.inventory import Inventory, take_inventory
+from c2c_fast.engine.judging import Cases, Judge, list_groups
+from c2c_fast.engine.settings import Settings
+from c2c_fast.errors import InputError, counted, listed, require_integer, require_number
+from c2c_fast.kernels import Array
+from c2c_fast.methods.base import Method
+from c2c_fast.methods.priors import Balanced, Share
+from c2c_fast.methods.training import Training
+from c2c_fast.report.build import FEW_TRAINING_ROWS, NO_TEST_ROWS, OK
+from c2c_fast.report.report import Report
+from c2c_fast.splits import held_out_sides
+from c2c_fast.tables.frames import Frame, as_eager, gather, read_weights, require_column
+from c2c_fast.tables.partitions import partition
+from c2c_fast.tables.progress import track
+
+_LEAST_ROWS = 5
+_VERIFIED_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """How rows are divided into training and test rows."""
+
+    test_prop: float = 0.2
+    folds: int | None = None
+    repeats: int = 1
+    split: str | None = None
+
+    def __post_init__(self) -> None:
+        require_number("test_prop", self.test_prop, 0, 1, "()")
+        require_integer("repeats", self.repeats, 1)
+        if self.folds is not None:
+            require_integer("folds", self.folds, 2)
+        if self.split is not None and (self.folds is not None or self.repeats > 1):
+            raise InputError("`split` gives one split, so it cannot go with `folds` or `repeats`.")
+
+    def __len__(self) -> int:
+        return (self.folds or 1) * self.repeats
+
+    def __str__(self) -> str:
+        if self.split is not None:
+            return f"The split in column {self.split!r}"
+        once = f"{self.folds} folds" if self.folds else f"{self.test_prop:.0%} of rows held out"
+        return once + (f", {self.repeats} times" if self.repeats > 1 else "")
+
+    def test_sides(self, frame: pl.DataFrame, id: str | None, seed: int) -> Iterator[Array]:
+        """Yield the mask of each split's test rows."""
+        if self.split is None:
+            keys = row_keys(np.arange(frame.height), None if id is None else frame[id])
+            return held_out_sides(keys, seed, self.test_prop, self.folds, self.repeats)
+        if frame[self.split].dtype != pl.Boolean or frame[self.split].has_nulls():
+            raise InputError(
+                f"Column {self.split!r} must be true for test rows and false for all others."
+            )
+        is_test = frame[self.split]
+        if id is not None:
+            tested = frame[id].filter(is_test).drop_nulls().unique()
+            both = tested.filter(tested.is_in(frame[id].filter(~is_test).implode()))
+            if len(both):
+                raise InputError(
+                    f"Column {self.split!r} puts {counted(len(both), 'id')} on both sides "
+                    f"({listed(both.sort())}), which would flatter every model. Split by {id!r}, "
+                    "or leave `id` out."
+                )
+        return iter([is_test.to_numpy()])
+
+
+class _Population:
+    """All labelled rows, by the groups that they belong to."""
+
+    def __init__(self, settings: Settings, frame: pl.DataFrame, inventory: Inventory) -> None:
+        self.settings, self.frame, self.links = settings, frame, inventory.links
+        links, truth = self.links, frame[settings.target]
+        self.weight = read_weights(frame, settings.weight).to_numpy() / inventory.mean_weight
+        self.code = links.targets.find(truth)
+        self.is_labelled = self.code < len(links.targets)
+        if links.dual_coded:
+            self.group = links.match_groups(frame, settings.source)[0]
+            strays = np.flatnonzero(~self.is_labelled)
+            self.is_labelled[strays] = (
+                as_codes(truth.gather(strays), settings.missing_codes).is_not_null().to_numpy()
+            )
+        self.is_labelled &= self.weight > 0
+        self.n_rows = self.count(np.flatnonzero(self.is_labelled))
+        n_observed = links.sum_by_group((inventory.class_rows[links.label] > 0).astype(np.int64))
+        self.status = np.select(
+            [links.is_dead_end, links.size < 2, self.n_rows < _LEAST_ROWS, n_observed < 2],
+            [
+                "no counterpart",
+                "one candidate",
+                f"fewer than {_LEAST_ROWS} rows",
+                "one candidate observed",
+            ],
+            OK,
+        )
+
+    def count(self, rows: Array) -> Array:
+        """Return how many of some rows each group has."""
+        links = self.links
+        if links.dual_coded:
+            return np.bincount(self.group[rows], minlength=links.n_groups)
+        return links.sum_by_group(
+            np.bincount(self.code[rows], minlength=links.n_classes)[links.code]
+        )
+
+    def cases(self, rows: Array, is_scored: Array, fitted: Fitted) -> Cases:
+        """List the cases of some test rows, in the groups that are scored."""
+        links = self.links
+        if links.dual_coded:
+            rows = rows[is_scored[self.group[rows]]]
+            group = fitted.links.sources.find(links.sources.with_null)[self.group[rows]]
+            code = fitted.links.targets.find(links.targets.with_null)[self.code[rows]]
+            link, report_group = fitted.links.find(group, code), self.group[rows]
+        else:
+            member, link = links.memberships(self.code[rows], is_scored)
+            rows, group = rows[member], links.group[link]
+            report_group = group
+        return Cases(rows, group, link, report_group, self.code[rows], self.weight[rows])
+
+
+def evaluate(
+    settings: Settings,
+    rows: Frame,
+    splitting: Splitting,
+) -> Report:
+    """Cross-validate the methods."""
+    schema = rows.collect_schema()
+    columns = training_columns(settings, schema)
+    if splitting.split is not None:
+        require_column(schema, splitting.split, "`split`")
+    used = dict.fromkeys([*columns, splitting.split or settings.target])
+    frame = as_eager(rows.select(pl.selectors.by_name(*used)), "train")
+    test_sides = splitting.test_sides(frame, settings.id, settings.seed)
+    whole = take_inventory(replace(settings, min_support=1), partition(frame, columns), schema)
+    if not whole.class_rows.any():
+        raise InputError(f"No row has a code in column {settings.target!r} that is a candidate.")
+    population, links = _Population(settings, frame, whole), whole.links
+    methods, notes = _judgeable(settings, links.dual_coded)
+    judge, account = Judge(frame, links), None
+    n_train, n_tested, n_scored = (np.zeros(links.n_groups, np.int64) for _ in range(3))
+    for number, is_test in enumerate(track(test_sides, len(splitting), "Splits")):
+        test_rows = np.flatnonzero(is_test & population.is_labelled)
+        n_test = population.count(test_rows)
+        is_scored = (population.status == OK) & (population.n_rows - n_test >= _LEAST_ROWS)
+        n_train += population.n_rows - n_test
+        n_tested += n_test
+        n_scored += n_test * is_scored
+        # With no group to score, a fit on all rows still gives the report its methods.
+        parts = partition(frame.filter(~is_test) if is_scored.any() else frame, columns)
+        training = prepare_training(
+            settings, parts, schema, take_inventory(settings, parts, schema, whole)
+        )
+        training.assumes_freq = not links.dual_coded
+        require_training(settings, training)
+        fitted = fit_methods(settings, training, methods)
+        cases = population.cases(test_rows, is_scored, fitted)
+        if number == 0:
+            _verify(methods, training, fitted, frame, cases)
+        account = Account(fitted, continuing=account)
+        judge.add(fitted, cases, account)
+    assert account is not None
+    account.announce()
+    unscored = np.where(n_tested > 0, FEW_TRAINING_ROWS, NO_TEST_ROWS)
+    status = np.where((population.status == OK) & (n_scored == 0), unscored, population.status)
+    groups = list_groups(links, np.rint(n_train / len(splitting)).astype(np.int64), status).head(-1)
+    return judge.report(groups, settings.id, str(splitting), [*whole.notes, *notes])
+
+
+def _judgeable(settings: Settings, dual_coded: bool) -> tuple[dict[str, Method], list[str]]:
+    """Leave out the priors, where the split itself assumes the frequency rule."""
+    methods = settings.named_methods
+    if dual_coded:
+        return methods, []
+    priors = [name for name, method in methods.items() if isinstance(method, Balanced | Share)]
+    notes = [
+        "With a crosswalk alone, a row counts in every group that lists its code, as `freq` "
+        "assumes. So this judges features and skills, each on the frequency prior, but not priors "
+        "or totals. Judge those on dual-coded rows, with Model.score."
+    ]
+    if priors:
+        notes.append(f"For that reason {listed(priors)} was left out.")
+    return {name: method for name, method in methods.items() if name not in priors}, notes
+
+
+def _verify(
+    methods: dict[str, Method],
+    training: Training,
+    fitted: Fitted,
+    frame: pl.DataFrame,
+    cases: Cases,
+) -> None:
+    own = cases[:: max(1, len(cases.row) // _VERIFIED_ROWS)]
+    for part in dict.fromkeys(part for method in methods.values() for part in method.parts()):
+        part.verify(
+            training,
+            fitted.batch(lambda: gather(frame, own.row), own.group, own.row, fitted.encoder),
+        )

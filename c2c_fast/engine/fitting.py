@@ -1,0 +1,150 @@
+"""The one path from training rows to fitted methods, for `fit`, `evaluate` and Spark alike."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.encoding.evidence import Encoder, Schema, require_skills
+from c2c_fast.encoding.rows import LabelledRows
+from c2c_fast.encoding.text import require_scalar, row_keys
+from c2c_fast.engine.fitted import Fitted
+from c2c_fast.engine.inventory import Inventory, read_counts, read_shares
+from c2c_fast.engine.settings import Settings
+from c2c_fast.errors import InputError
+from c2c_fast.kernels import Array
+from c2c_fast.methods.base import Method
+from c2c_fast.methods.registry import BASELINES, METHODS
+from c2c_fast.methods.training import Training
+from c2c_fast.tables.frames import Table, read_weights, require_column, require_numeric
+from c2c_fast.tables.partitions import Partitions
+
+
+def training_columns(settings: Settings, schema: Schema) -> list[str]:
+    """Check the training rows' columns, and return those that fitting reads."""
+    require_column(schema, settings.target, "`target`")
+    if settings.crosswalk is None and settings.source is not None:
+        require_column(schema, settings.source, "`source`")
+    for feature in settings.features:
+        require_column(schema, feature, "a feature")
+    for name, role in ((settings.sector, "`sector`"), (settings.id, "`id`")):
+        if name is not None:
+            require_scalar(name, require_column(schema, name, role))
+    if settings.skills is not None:
+        require_skills(schema, settings.skills)
+    if settings.weight is not None:
+        require_numeric(schema, settings.weight, "`weight`")
+    features, skills, sector = _evidence(settings)
+    used = [
+        settings.target,
+        settings.source,
+        settings.weight,
+        settings.id,
+        *features,
+        skills,
+        sector,
+    ]
+    return list(dict.fromkeys(name for name in used if name is not None and name in schema))
+
+
+def _evidence(settings: Settings) -> tuple[tuple[str, ...], str | None, str | None]:
+    return (
+        tuple(settings.features) if "features" in settings.reads else (),
+        settings.skills if "skills" in settings.reads else None,
+        settings.sector if "sector" in settings.reads else None,
+    )
+
+
+def prepare_training(
+    settings: Settings,
+    parts: Partitions,
+    schema: Schema,
+    inventory: Inventory,
+    source_counts: Array | None = None,
+    counts: Table | None = None,
+) -> Training:
+    """Label and encode the training rows, for the methods to take their sums from."""
+    links = inventory.links
+    # What the parts' functions capture may travel to other machines, so it holds no estimator.
+    columns = replace(settings, methods=[])
+    if settings.reads:
+        parts = parts.map(functools.partial(_keep_labelled, columns, inventory))
+    encoder = Encoder.learn(
+        parts.map(lambda part: part[0]) if settings.reads else parts, schema, *_evidence(settings)
+    )
+    if settings.reads:
+        parts = parts.map(functools.partial(_encode, encoder, settings.id))
+    return Training(
+        links,
+        encoder,
+        parts,
+        inventory.class_rows,
+        inventory.class_weight,
+        inventory.class_weight[links.label] if counts is None else read_counts(counts, links),
+        source_counts,
+        read_shares(settings, links),
+        settings.seed,
+        is_weighted=settings.weight is not None,
+        notes=list(inventory.notes),
+    )
+
+
+def _keep_labelled(
+    settings: Settings, inventory: Inventory, frame: pl.DataFrame
+) -> tuple[pl.DataFrame, Array, Array]:
+    label = inventory.labels(frame, settings)
+    weight = read_weights(frame, settings.weight).to_numpy() / inventory.mean_weight
+    is_kept = (label >= 0) & (weight > 0)
+    if is_kept.all():
+        return frame, label, weight
+    return frame.filter(is_kept), label[is_kept], weight[is_kept]
+
+
+def _encode(
+    encoder: Encoder, id: str | None, part: tuple[pl.DataFrame, Array, Array]
+) -> LabelledRows:
+    frame, label, weight = part
+    unit = np.zeros(frame.height, np.uint64)
+    if id is not None:
+        unit = np.where(frame[id].is_null().to_numpy(), unit, row_keys(unit, frame[id]))
+    return LabelledRows(**vars(encoder.encode(frame)), label=label, weight=weight, unit=unit)
+
+
+def require_training(settings: Settings, training: Training) -> None:
+    """Refuse a fit that would have nothing to learn from."""
+    if training.class_rows.any():
+        return
+    parts = [part for method in settings.named_methods.values() for part in method.parts()]
+    has_amounts = training.counts.any() or training.share is not None
+    if any(part.needs for part in parts) or not (
+        has_amounts or [p.name for p in parts] == ["naive"]
+    ):
+        raise InputError(
+            f"No training row has a code in column {settings.target!r} that is a candidate, with "
+            f"{settings.min_support} or more rows. Check the rows, `direction` and `min_support`; "
+            "for the baselines alone, `counts` can stand in for training rows."
+        )
+
+
+def fit_methods(settings: Settings, training: Training, methods: dict[str, Method]) -> Fitted:
+    """Fit the baselines and the given methods."""
+    everything = {name: METHODS[name] for name in BASELINES} | methods
+    scorers = {name: training.fit(method) for name, method in everything.items()}
+    return Fitted(
+        settings.source,
+        settings.target,
+        settings.weight,
+        settings.id,
+        settings.direction,
+        settings.unmatched,
+        settings.on_fail,
+        bool(settings.fail_warn),
+        int(settings.seed),
+        default_method=next(iter(methods), "freq"),
+        recipes={name: repr(method) for name, method in everything.items()},
+        notes=tuple(training.notes),
+        links=training.links,
+        encoder=training.encoder,
+        scorers=scorers,
+    )

@@ -1,0 +1,213 @@
+"""The first pass over training rows: which candidates there are, and how many rows each has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.crosswalk.pairs import orient, sides
+from c2c_fast.encoding.codes import as_codes
+from c2c_fast.encoding.evidence import Schema
+from c2c_fast.encoding.links import ONLY_GROUP, Links
+from c2c_fast.encoding.misses import describe_misses
+from c2c_fast.encoding.tally import tally_codes
+from c2c_fast.engine.settings import Settings
+from c2c_fast.errors import InputError, UnmatchedCodeError, counted
+from c2c_fast.kernels import Array
+from c2c_fast.tables.frames import Table, as_eager, read_weights, require_numeric
+from c2c_fast.tables.partitions import Partitions
+
+
+@dataclass(frozen=True, eq=False)
+class Inventory:
+    """The links, and the training rows and their weight by class. The weights have mean 1."""
+
+    links: Links
+    class_rows: Array
+    class_weight: Array
+    mean_weight: float
+    notes: tuple[str, ...]
+
+    def labels(self, frame: pl.DataFrame, settings: Settings) -> Array:
+        """Return each training row's class, or -1 if that class is not trained."""
+        group = None
+        if self.links.dual_coded:
+            group = self.links.match_groups(frame, settings.source)[0]
+        label = _classes(self.links, group, self.links.targets.find(frame[settings.target]))
+        return np.where((label >= 0) & (self.class_rows[label] > 0), label, -1)
+
+
+def _classes(links: Links, group: Array | None, code: Array) -> Array:
+    return (
+        np.where(code < len(links.targets), code, -1) if group is None else links.find(group, code)
+    )
+
+
+def take_inventory(
+    settings: Settings, parts: Partitions, schema: Schema, whole: Inventory | None = None
+) -> Inventory:
+    """Count the training rows, and refuse ones that do not fit the crosswalk.
+
+    The rows of a fold come with the inventory of the `whole`, which has passed those checks.
+    """
+    keys = {"target": settings.target}
+    if settings.source in schema and settings.source != settings.target:
+        keys["source"] = str(settings.source)
+    tally = tally_codes(parts, keys, settings.weight)
+    if tally.height and not tally["counted"].sum():
+        raise InputError(
+            f"Every weight in column {settings.weight!r} is 0. Correct them, or omit `weight`."
+        )
+    if settings.source is None:
+        tally = tally.with_columns(source=pl.lit(ONLY_GROUP))
+    dual_coded = (
+        "source" in tally.columns and as_codes(tally["source"], settings.missing_codes).count() > 0
+    )
+    if settings.crosswalk is None:
+        links = _learn_links(settings, tally, dual_coded)
+    elif whole is not None:
+        links = whole.links
+    else:
+        links = orient(
+            settings.crosswalk.pairs, settings.direction, settings.missing_codes, dual_coded
+        )
+        for side in list(keys)[: 1 + dual_coded]:
+            values = tally[side].rename(keys[side])
+            require_coverage(settings, links, values, tally["rows"], side, "training rows")
+    group = (
+        links.sources.find(tally["source"].rename(settings.source or ""))
+        if links.dual_coded
+        else None
+    )
+    label = _classes(links, group, links.targets.find(tally["target"].rename(settings.target)))
+    by_class = (
+        tally.with_columns(label=label)
+        .group_by("label")
+        .agg(pl.col("counted", "weight").sum())
+        .filter(pl.col("label") >= 0, pl.col("counted") >= settings.min_support)
+        .sort("label")
+    )
+    class_rows, class_weight = np.zeros(links.n_classes, np.int64), np.zeros(links.n_classes)
+    class_rows[by_class["label"].to_numpy()] = by_class["counted"].to_numpy()
+    class_weight[by_class["label"].to_numpy()] = by_class["weight"].to_numpy()
+    n_rows, n_used = int(tally["rows"].sum()), int(class_rows.sum())
+    mean_weight = float(class_weight.sum() / n_used) if n_used else 1.0
+    notes = (
+        f"{n_rows - n_used:,} of {counted(n_rows, 'training row')} took no part: they have a "
+        "missing or unlinked code or weight 0, or their class is under `min_support`.",
+    )
+    return Inventory(
+        links, class_rows, class_weight / mean_weight, mean_weight, notes[: n_rows > n_used]
+    )
+
+
+def _learn_links(settings: Settings, tally: pl.DataFrame, dual_coded: bool) -> Links:
+    if not dual_coded:
+        raise InputError(
+            f"With no crosswalk, candidates come from training rows that carry both "
+            f"{settings.source!r} and {settings.target!r}, but no row has a {settings.source!r}. "
+            "Pass a `crosswalk`, or train on dual-coded rows."
+        )
+    pairs = (
+        tally.with_columns(
+            as_codes(tally[key], settings.missing_codes) for key in ("source", "target")
+        )
+        .drop_nulls(["source", "target"])
+        .group_by("source", "target")
+        .agg(pl.col("counted").sum())
+        .filter(pl.col("counted") >= settings.min_support)
+    )
+    if pairs.is_empty():
+        raise InputError(
+            f"No code in column {settings.target!r} has the {settings.min_support} or more "
+            "training rows that a candidate needs. Check the column, or lower `min_support`."
+        )
+    return Links.of(pairs["source"], pairs["target"], settings.missing_codes, dual_coded=True)
+
+
+def count_sources(settings: Settings, links: Links, parts: Partitions, schema: Schema) -> Array:
+    """Return the weight of each group in the rows to be recoded, refusing rows that do not fit."""
+    source = str(settings.source)
+    tally = tally_codes(
+        parts, {"source": source}, settings.weight if settings.weight in schema else None
+    )
+    values = tally["source"].rename(source)
+    if settings.crosswalk is not None:
+        require_coverage(settings, links, values, tally["rows"], "source", "rows to be recoded")
+    weight = np.bincount(links.sources.find(values), tally["weight"].to_numpy(), links.n_groups)
+    return np.asarray(weight * (int(tally["counted"].sum()) / (weight.sum() or 1)))
+
+
+def require_coverage(
+    settings: Settings, links: Links, values: pl.Series, rows: pl.Series, side: str, whose: str
+) -> None:
+    """Raise if too few rows match their `side`, or if the other side fits clearly better."""
+    own, other = (links.sources, links.targets)[:: 1 if side == "source" else -1]
+    has_code = as_codes(values, settings.missing_codes).is_not_null()
+    values, rows = values.filter(has_code), rows.filter(has_code)
+    is_missed, n_rows = pl.Series(own.find(values) == len(own)), int(rows.sum())
+    n_missed = int(rows.filter(is_missed).sum())
+    if not settings.min_match or not n_missed:
+        return
+    n_other_missed = int(rows.filter(~other.contains(values)).sum())
+    too_few = n_rows - n_missed < settings.min_match * n_rows
+    # Most codes of a revision are valid on both sides, so even a small excess is telling.
+    other_fits = 3 * n_other_missed < n_missed and n_missed - n_other_missed >= max(
+        0.02 * n_rows, 3 * (not too_few)
+    )
+    if not too_few and not other_fits:
+        return
+    own_name, other_name = sides(settings.direction)[:: 1 if side == "source" else -1]
+    found = (
+        f"In column {values.name!r}, {1 - n_missed / n_rows:.0%} of the {whose} match the "
+        f"crosswalk's {own_name} codes"
+    )
+    if other_fits:
+        opposite = "forward" if settings.direction == "backward" else "backward"
+        raise UnmatchedCodeError(
+            f"{found}, but {1 - n_other_missed / n_rows:.0%} match its {other_name} codes. "
+            f"direction={settings.direction!r} gives {' rows '.join(sides(settings.direction))} "
+            f"codes: use direction={opposite!r}, or swap the waves or the crosswalk's columns. "
+            "min_match=0 turns this check off."
+        )
+    causes = describe_misses(values.filter(is_missed), rows.filter(is_missed), own, other)
+    raise UnmatchedCodeError(
+        f"{found} (direction={settings.direction!r}), and min_match is {settings.min_match:g}.\n"
+        f"{causes}\nCorrect the codes, or lower min_match."
+    )
+
+
+def read_counts(counts: Table, links: Links) -> Array:
+    """Return a user's count for each link's code."""
+    if isinstance(counts, Mapping) and all(np.isscalar(value) for value in counts.values()):
+        counts = {"code": list(counts), "count": [float(value) for value in counts.values()]}
+    table = as_eager(counts, "counts")
+    if table.width < 2:
+        raise InputError(
+            "counts must be a table of codes and then their counts, or a dict of them."
+        )
+    code, count = (
+        ("code", "count") if {"code", "count"} <= set(table.columns) else table.columns[:2]
+    )
+    require_numeric(table.schema, count, "the counts")
+    amounts = read_weights(table, count).to_numpy()
+    by_code = np.bincount(links.targets.find(table[code]), amounts, len(links.targets) + 1)
+    by_code[-1] = 0
+    if not by_code.any():
+        raise InputError(
+            f"No code with a count in column {code!r} of `counts` is a candidate. They must be "
+            "the codes that rows get: check `direction`."
+        )
+    if (by_code % 1).any():  # Shares, not rows: smoothing must not swamp them.
+        by_code *= max(1, 100 / by_code[by_code > 0].min())
+    return np.asarray(by_code[links.code])
+
+
+def read_shares(settings: Settings, links: Links) -> Array | None:
+    """Return the crosswalk's amount for each link, if it has any."""
+    if settings.crosswalk is None or "share" not in (pairs := settings.crosswalk.pairs).columns:
+        return None
+    source, target = sides(settings.direction)
+    link = links.find(links.sources.find(pairs[source]), links.targets.find(pairs[target]))
+    return np.bincount(link[link >= 0], pairs["share"].to_numpy()[link >= 0], len(links))

@@ -1,0 +1,45 @@
+"""Drop a person's unlikely candidates, and give their probability to those that stay."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.engine import names
+from c2c_fast.errors import require_choice, require_number
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import mark_kept, normalise, offsets
+from c2c_fast.tables.frames import gather
+
+RULES = ("nonzero", "highest", "highest1", "morethan")
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """A rule for which candidates stay. The best one always does."""
+
+    how: str
+    threshold: float
+
+    def __post_init__(self) -> None:
+        require_choice("how", self.how, RULES)
+        require_number("threshold", self.threshold, 0, 1, "[]")
+
+    def apply(self, pairs: pl.DataFrame, start: Array, column: str) -> tuple[Array, pl.DataFrame]:
+        """Prune rows that are in order of person, then code. Return the kept positions and rows."""
+        above = {"nonzero": 0.0, "morethan": float(self.threshold)}.get(self.how, np.inf)
+        is_kept, sizes = np.empty(pairs.height, bool), np.empty(len(start) - 1, np.int32)
+        mark_kept(_as_floats(pairs[column]), start, above, self.how == "highest", is_kept, sizes)
+        kept, start = np.flatnonzero(is_kept).astype(np.uint32), offsets(sizes)
+        pairs, changed = gather(pairs, kept), []
+        for name in names.weight_columns(pairs.columns):
+            shares = _as_floats(pairs[name])
+            normalise(shares, start)
+            changed.append(pl.Series(name, shares, nan_to_null=True))
+        if names.REPEATS in pairs:
+            changed.append(pl.Series(names.REPEATS, np.repeat(sizes, sizes)))
+        return kept, pairs.with_columns(changed)
+
+
+def _as_floats(values: pl.Series) -> Array:
+    return values.cast(pl.Float64).to_numpy(writable=True)

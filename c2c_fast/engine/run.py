@@ -1,0 +1,200 @@
+"""Apply a step to rows, block by block. Eager, lazy, the command line and Spark all come here."""
+
+import itertools
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.encoding.evidence import Schema
+from c2c_fast.engine import names
+from c2c_fast.engine.account import DECIDERS, NO_MATCH, Account, deciders
+from c2c_fast.engine.steps import Block, Step
+from c2c_fast.errors import logger
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import offsets
+from c2c_fast.methods.base import Scorer
+from c2c_fast.tables.frames import Frame, empty_columns
+from c2c_fast.tables.memory import require_memory
+from c2c_fast.tables.streams import ROWS_PER_PART, as_lazy, slices, stream, with_positions
+from c2c_fast.tables.threads import map_in_threads
+
+# A block's probabilities stay in the cache, unless a model per group makes large blocks pay.
+_PAIRS_PER_BLOCK = 1 << 19
+_GROUPWISE_FACTOR = 16
+_STREAMED_BLOCK_BYTES = 1 << 25
+
+
+class _Matched(NamedTuple):
+    frame: pl.DataFrame
+    position: pl.Series
+    group: Array
+
+
+def block_size(scorers: Iterable[Scorer]) -> int:
+    """Return the number of pairs in a block for these scorers."""
+    return _PAIRS_PER_BLOCK * (
+        _GROUPWISE_FACTOR if any(each.is_groupwise for each in scorers) else 1
+    )
+
+
+def cut_blocks(sizes: Array, most_pairs: int) -> list[slice]:
+    """Cut rows of these sizes into one or more equal runs of at most about `most_pairs`."""
+    total = int(sizes.sum())
+    n_blocks = -(-total // most_pairs)
+    if n_blocks < 2:
+        return [slice(0, len(sizes))]
+    ends = np.unique(np.searchsorted(offsets(sizes), np.linspace(0, total, n_blocks + 1).round()))
+    return [slice(int(low), int(high)) for low, high in itertools.pairwise(ends)]
+
+
+class Run:
+    """A step, checked against the schema of some rows."""
+
+    def __init__(self, step: Step, schema: Schema, empty: Collection[str] = ()) -> None:
+        """`empty` names the columns that are all null, whose type then does not matter."""
+        fitted = step.fitted
+        self.step, self.fitted, self.schema = step, fitted, schema
+        self.encoder = fitted.encoder_for(step.methods)
+        names.require_unrecoded(schema, step.added_names())
+        fitted.require_columns(schema, step.methods, empty)
+        named = [
+            fitted.source,
+            fitted.id,
+            fitted.weight,
+            *self.encoder.columns,
+            *step.columns_needed(schema),
+        ]
+        self.columns = list(dict.fromkeys(name for name in named if name and name in schema))
+        self._most_pairs = block_size(fitted.scorers[name] for name in step.methods)
+        self._most_rows = ROWS_PER_PART * self._most_pairs // _PAIRS_PER_BLOCK
+
+    def eager(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Return the whole result, having announced misses before any work."""
+        account = Account(self.fitted)
+        parts = with_positions(slices(frame, self._most_rows))
+        matched = list(map_in_threads(lambda part: self._match(*part, account), parts))
+        account.announce()
+        if self.step.expands:
+            n_pairs = sum(int(self.fitted.links.size[part.group].sum()) for part in matched)
+            require_memory(
+                n_pairs * self._bytes_per_pair(),
+                f"A result of {n_pairs:,} rows",
+                "Stream it instead: pass a LazyFrame and call sink_parquet on the result. Or use "
+                "`totals`, `predict` or `draw`, which do not expand.",
+            )
+        is_logged = logger.isEnabledFor(logging.INFO)
+        results = list(
+            self.step.finish(self._results(matched, account, self._most_pairs, is_logged))
+        )
+        result = results[0] if len(results) == 1 else pl.concat(results, rechunk=False)
+        account.announce()
+        if is_logged:
+            account.add(rows_out=result.height)
+            logger.info("%s", account.summary(self.step.method))
+        return result
+
+    def streamed(
+        self, parts: Iterable[tuple[pl.DataFrame, pl.Series]], account: Account, audit: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the result for frames and their rows' positions, in bounded memory.
+
+        With `audit`, the account also measures weight and who decided each row.
+        """
+        most_pairs = self._most_pairs
+        if self.step.expands:
+            share = _STREAMED_BLOCK_BYTES / _PAIRS_PER_BLOCK / self._bytes_per_pair()
+            most_pairs = int(most_pairs * min(share, 1))
+        matched = (self._match(*part, account) for part in parts)
+        for result in self.step.finish(self._results(matched, account, most_pairs, audit)):
+            account.add(rows_out=result.height)
+            yield result
+
+    def lazy(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """Return a lazy result, which warns once each time that it runs."""
+
+        def results() -> Iterator[pl.DataFrame]:
+            account = Account(self.fitted)
+            for result in self.streamed(self.parts(frame), account):
+                account.announce(totals=False)
+                yield result
+
+        return as_lazy(results, self.result_schema())
+
+    def parts(
+        self, frame: pl.LazyFrame, first: int = 0
+    ) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+        """Stream a lazy frame's rows, with their positions from `first` on."""
+        if not self.step.keeps_columns:
+            frame = frame.select(pl.selectors.by_name(*self.columns or list(self.schema)[:1]))
+        n_rows = self._most_rows * 16 // max(len(frame.collect_schema()), 16)
+        return with_positions(stream(frame, max(n_rows, 1024)), first)
+
+    def result_schema(self, position: pl.DataType | None = None) -> pl.Schema:
+        """Return the result's schema, from a run on no rows."""
+        part = pl.DataFrame(schema=dict(self.schema)), pl.Series(dtype=position or pl.UInt32)
+        return next(self.streamed([part], Account(self.fitted))).schema
+
+    def _bytes_per_pair(self) -> int:
+        kept = self.schema.values() if self.step.keeps_columns else []
+        return (
+            sum(8 if dtype.is_numeric() else 16 for dtype in kept) + 32 + 8 * len(self.step.methods)
+        )
+
+    def _match(self, frame: pl.DataFrame, position: pl.Series, account: Account) -> _Matched:
+        links, source = self.fitted.links, self.fitted.source
+        group, respelt = links.match_groups(frame, source)
+        account.add(rows_in=frame.height, respelt=len(respelt))
+        if source is not None and (is_missed := links.is_dead_end[group]).any():
+            account.add_misses(frame[source].filter(is_missed))
+        return _Matched(frame, position, group)
+
+    def _results(
+        self, matched: Iterable[_Matched], account: Account, most_pairs: int, audit: bool
+    ) -> Iterator[pl.DataFrame]:
+        def work(part: _Matched) -> pl.DataFrame:
+            batch = self.fitted.batch(
+                lambda: part.frame, part.group, part.position.to_numpy(), self.encoder
+            )
+            block = Block(part.frame, part.position, batch)
+            result = self.step.result(block)
+            account.add_failures(batch, self.step.methods)
+            if audit:
+                self._audit(block, result, account)
+            return result
+
+        def blocks() -> Iterator[_Matched]:
+            for part in matched:
+                if not self.step.visits_pairs:
+                    yield part
+                    continue
+                for rows in cut_blocks(self.fitted.links.size[part.group], most_pairs):
+                    yield _Matched(part.frame[rows], part.position[rows], part.group[rows])
+
+        return map_in_threads(work, blocks())
+
+    def _audit(self, block: Block, result: pl.DataFrame, account: Account) -> None:
+        decider = deciders(self.fitted, block.batch, self.step.method)
+        account.add(
+            **dict(
+                zip(DECIDERS, np.bincount(decider, minlength=len(DECIDERS)).tolist(), strict=True)
+            )
+        )
+        column = self.fitted.weight
+        weight = pl.ones(block.frame.height, eager=True)
+        if column is not None and column in block.frame:
+            weight = block.frame[column].cast(pl.Float64)
+        account.add_weights(
+            weight_in=float(weight.sum()),
+            weight_out=self.step.weight_out(block, result, weight),
+            weight_unmatched=float(weight.filter(decider == NO_MATCH).sum()),
+        )
+
+
+def apply(step: Step, frame: Frame) -> Frame:
+    """Return a step's result, lazily if the rows are lazy."""
+    if isinstance(frame, pl.LazyFrame):
+        return Run(step, frame.collect_schema()).lazy(frame)
+    return Run(step, frame.schema, empty_columns(frame)).eager(frame)

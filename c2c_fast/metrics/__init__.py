@@ -1,0 +1,1 @@
+"""How probabilities and predictions are judged."""

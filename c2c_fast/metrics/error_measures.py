@@ -1,0 +1,140 @@
+"""One number for the error of predictions: of numbers, of probabilities or of bare classes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.encoding.codes import CodeList
+from c2c_fast.encoding.text import as_text
+from c2c_fast.errors import InputError, counted, listed, require_choice
+from c2c_fast.kernels.judging import read_truths
+from c2c_fast.metrics.formulas import CLASSIFIER_ERRORS, REGRESSION_ERRORS
+from c2c_fast.metrics.inputs import require_same_length
+from c2c_fast.tables.streams import ROWS_PER_PART
+from c2c_fast.tables.threads import map_in_threads
+
+ERROR_TYPES = ("default", *{**REGRESSION_ERRORS, **CLASSIFIER_ERRORS})
+
+
+class PredictionError(float):
+    """A number that shows which `measure` it is, of how many rows, and how many had no truth."""
+
+    measure: str
+    n_rows: int
+    n_left_out: int
+
+    def __repr__(self) -> str:
+        left_out = f" ({counted(self.n_left_out, 'row')} with no truth left out)"
+        return f"{self.measure} = {float(self):.7g}{left_out if self.n_left_out else ''}"
+
+    __str__ = __repr__
+
+
+def choose_measure(error_type: str, is_classifier: bool) -> str:
+    """Return the measure that `error_type` means for a kind of model, or refuse it."""
+    require_choice("error_type", error_type, ERROR_TYPES)
+    known = CLASSIFIER_ERRORS if is_classifier else REGRESSION_ERRORS
+    if error_type == "default":
+        return next(iter(known))
+    if error_type not in known:
+        kind = "a classifier" if is_classifier else "a regression"
+        hint = "" if is_classifier else " For a classifier, pass a probability column per class."
+        raise InputError(
+            f"error_type={error_type!r} does not fit {kind}. Use {listed(known, 9)}.{hint}"
+        )
+    return error_type
+
+
+def reduce_errors(
+    rows: pl.LazyFrame, measure: str, is_classifier: bool, n_given: int
+) -> PredictionError:
+    """Sum or average a measure over rows with the columns of `formulas`, and perhaps a weight."""
+    term, is_mean = (CLASSIFIER_ERRORS if is_classifier else REGRESSION_ERRORS)[measure]
+    if "weight" in rows.collect_schema():
+        term = term * pl.col("weight") / pl.col("weight").mean()
+    total, n_rows = rows.select(total=term.sum(), n_rows=pl.len()).collect().row(0)
+    if not n_rows:
+        raise InputError("No row has a true value, so there is nothing to score.")
+    error = PredictionError(total / n_rows if is_mean else total)
+    error.measure, error.n_rows, error.n_left_out = measure, n_rows, n_given - n_rows
+    return error
+
+
+def _refuse_missing(n_missing: int) -> None:
+    if n_missing:
+        raise InputError(
+            f"The prediction is missing or invalid for {counted(n_missing, 'row')} with a true "
+            "value. Probabilities run from 0 to 1. Fill in missing features, or leave those rows "
+            "out."
+        )
+
+
+def error_of_numbers(predicted: pl.Series, truth: pl.Series, error_type: str) -> PredictionError:
+    """Score a regression."""
+    measure = choose_measure(error_type, is_classifier=False)
+    require_same_length(truth, len(predicted), "predictions")
+    if not (truth.dtype.is_numeric() or truth.dtype in (pl.Boolean, pl.Null)):
+        raise InputError(
+            f"The predictions are numbers but the truth is {truth.dtype}. For a classifier, pass "
+            "a frame with a probability column per class."
+        )
+    rows = pl.LazyFrame({"truth": truth, "predicted": predicted}).cast(pl.Float64)
+    residual = pl.col("truth") - pl.col("predicted")
+    if not truth.has_nulls() and not predicted.has_nulls():
+        error = reduce_errors(rows.select(residual=residual), measure, False, len(truth))
+        if not math.isnan(error):  # Looking for NaN first would cost a second pass.
+            return error
+    rows = rows.fill_nan(None).drop_nulls("truth")
+    _refuse_missing(rows.select(pl.col("predicted").null_count()).collect().item())
+    return reduce_errors(rows.select(residual=residual), measure, False, len(truth))
+
+
+def error_of_probabilities(
+    probabilities: pl.DataFrame, truth: pl.Series, error_type: str
+) -> PredictionError:
+    """Score a classifier from a column per class. A class with no column has probability 0."""
+    measure = choose_measure(error_type, is_classifier=True)
+    require_same_length(truth, probabilities.height, "rows of probabilities")
+    names = as_text(pl.Series(probabilities.columns, dtype=pl.String))
+    classes = CodeList.of(names)
+    columns = [probabilities.to_series(int(at)) for at in names.arg_sort()]
+
+    def read(first: int) -> tuple[pl.DataFrame, bool]:
+        own = truth.slice(first, ROWS_PER_PART)
+        matrix = np.array([column.slice(first, ROWS_PER_PART).to_numpy() for column in columns])
+        true_class, (p, hit) = classes.find(own), np.empty((2, len(own)))
+        read_truths(matrix, true_class, p, hit)
+        rows, is_listed = pl.DataFrame({"p": p, "hit": hit}), true_class < len(classes)
+        rows = rows if is_listed.all() else rows.filter(as_text(own).is_not_null())
+        _refuse_missing(int(rows["p"].is_nan().sum()))
+        return rows, bool(is_listed.any())
+
+    parts = list(map_in_threads(read, range(0, max(len(truth), 1), ROWS_PER_PART)))
+    rows = pl.concat([rows for rows, _ in parts], rechunk=False)
+    if rows.height and not any(has_listed for _, has_listed in parts):
+        raise InputError(
+            f"No true value, such as {listed(truth.drop_nulls().head(3))}, is one of the classes "
+            f"{listed(names)}. Name each probability column for its class."
+        )
+    return reduce_errors(rows.lazy(), measure, True, len(truth))
+
+
+def error_of_classes(
+    predict: Callable[[], Any], truth: pl.Series, error_type: str, what: str
+) -> PredictionError:
+    """Score a classifier that gives no probabilities."""
+    if choose_measure(error_type, is_classifier=True) != "class_error":
+        raise InputError(
+            f"{what} gives no probabilities, which error_type={error_type!r} needs. Use "
+            "error_type='class_error', or calibrate it with sklearn's CalibratedClassifierCV."
+        )
+    predicted = pl.Series(predict())
+    require_same_length(truth, len(predicted), "predictions")
+    rows = pl.LazyFrame({"truth": as_text(truth), "predicted": as_text(predicted)}).drop_nulls(
+        "truth"
+    )
+    hit = pl.col("truth").eq_missing(pl.col("predicted")).cast(pl.Float64)
+    return reduce_errors(rows.select(hit=hit), "class_error", True, len(truth))

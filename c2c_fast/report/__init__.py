@@ -1,0 +1,1 @@
+"""The `Report`: its tables, its text and its page."""
