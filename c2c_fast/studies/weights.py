@@ -1,0 +1,150 @@
+"""Reshape the probabilities of expanded rows: prune them, or average several columns."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.engine import names
+from c2c_fast.engine.pruning import Pruning
+from c2c_fast.errors import InputError, counted
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import offsets
+from c2c_fast.methods.ensemble import mix, mixing_weights
+from c2c_fast.methods.registry import BASELINES
+from c2c_fast.tables.frames import (
+    Frame,
+    Table,
+    as_frame,
+    as_names,
+    gather,
+    require_column,
+    require_numeric,
+)
+
+
+def main_column(columns: Iterable[str]) -> str:
+    """Return the probabilities of the first method that is no baseline, or else those of freq."""
+    baselines = set(map(names.weight_column, BASELINES))
+    others = (name for name in names.weight_columns(columns) if name not in baselines)
+    return next(others, names.weight_column("freq"))
+
+
+def prune(
+    frame: Table,
+    how: str = "nonzero",
+    column: str | None = None,
+    by: str | Sequence[str] = names.INDEX,
+    *,
+    threshold: float = 0.5,
+) -> Any:
+    """Drop unlikely candidates from expanded rows. Every person keeps their best one.
+
+    Each ``wei_*_c2c`` column is rescaled to sum to 1 again, and ``rep_c2c`` is recounted. The rows
+    may be in any order, and keep it.
+
+    Parameters
+    ----------
+    frame
+        The result of `Model.expand` or `harmonize`. A lazy one is held in memory when it runs;
+        the ``prune`` argument of those two streams.
+    how
+        Keep the ``"nonzero"`` candidates, the ``"highest"`` with their ties, the ``"highest1"``
+        (of ties, the smaller code), or those with ``"morethan"`` the `threshold`.
+    column
+        The probabilities that decide. By default the first method's, as for `Model.predict`.
+    by
+        The column, or columns, that identify an original row.
+    """
+    rows, pruning, keys = as_frame(frame, "frame"), Pruning(how, threshold), as_names(by, "by")
+    schema = rows.collect_schema()
+    deciding = main_column(schema) if column is None else column
+    require_numeric(schema, deciding, "`column`")
+    for key in keys or (names.INDEX,):
+        require_column(schema, key, "`by`")
+
+    def prune_all(table: pl.DataFrame) -> pl.DataFrame:
+        order, start = _persons(table, keys or (names.INDEX,), by_code=how != "nonzero")
+        changing = dict.fromkeys(
+            [deciding, *names.weight_columns(schema), *({names.REPEATS} & set(schema))]
+        )
+        pairs = pl.DataFrame([table[name] for name in changing])
+        pairs = pairs if order is None else gather(pairs, order)
+        _require_single_persons(pairs[deciding], start, keys)
+        kept, pairs = pruning.apply(pairs, start, deciding)
+        if order is not None:
+            back = np.argsort(order[kept])
+            kept, pairs = order[kept][back], gather(pairs, back)
+        others = gather(table.drop(pl.selectors.by_name(*changing)), kept)
+        return others.hstack(pairs).select(pl.selectors.by_name(*schema))
+
+    if isinstance(rows, pl.LazyFrame):
+        return rows.map_batches(prune_all, schema=prune_all(pl.DataFrame(schema=schema)).schema)
+    return prune_all(rows)
+
+
+def _persons(table: pl.DataFrame, keys: Sequence[str], by_code: bool) -> tuple[Array | None, Array]:
+    """Return the order by person and code (None if the rows have it), and persons' boundaries."""
+    sorting = [*keys, *([names.CODE] if by_code and names.CODE in table else [])]
+    columns, order = pl.DataFrame([table[name] for name in sorting]), None
+    if not columns.is_sorted(sorting, nulls_last=True):
+        order = (
+            columns.select(pl.arg_sort_by(sorting, nulls_last=True, maintain_order=True))
+            .to_series()
+            .to_numpy()
+        )
+        columns = gather(columns, order)
+    person = columns[keys[0]] if len(keys) == 1 else columns.select(keys).to_struct()
+    return order, offsets(person.rle().struct.field("len").to_numpy())
+
+
+def _require_single_persons(shares: pl.Series, start: Array, keys: Sequence[str]) -> None:
+    n_merged = int((np.add.reduceat(shares.cast(pl.Float64).to_numpy(), start[:-1]) > 1.001).sum())
+    if n_merged:
+        raise InputError(
+            f"Column {shares.name!r} sums to more than 1 for {counted(n_merged, 'value')} of "
+            f"{', '.join(keys)}, so pruning would merge different people. If you stacked several "
+            "results, add the column that tells them apart to `by`."
+        )
+
+
+def cross(
+    frame: Table,
+    columns: Sequence[str] | None = None,
+    weights: Sequence[float] | None = None,
+    *,
+    name: str = "cross",
+) -> Any:
+    """Add ``wei_cross_c2c``, the weighted mean of some columns of probabilities.
+
+    Parameters
+    ----------
+    frame
+        The result of `Model.expand` or `harmonize`.
+    columns
+        The columns, or their methods' names. By default every ``wei_*_c2c`` column.
+    weights
+        A weight per column, scaled to sum to 1; equal by default.
+    name
+        The method name in the new column.
+    """
+    rows: Frame = as_frame(frame, "frame")
+    schema, added = rows.collect_schema(), names.weight_column(name)
+    given = names.weight_columns(schema) if columns is None else as_names(columns, "columns")
+    chosen = [
+        names.weight_column(each) if names.weight_column(each) in schema else each for each in given
+    ]
+    for each in chosen or [names.weight_column("freq")]:
+        require_numeric(schema, each, "one of `columns`")
+    if added in schema:
+        raise InputError(f"There is a column {added!r} already. Choose another `name`.")
+    factors = mixing_weights(weights, len(chosen))
+
+    def add_mean(table: pl.DataFrame) -> pl.DataFrame:
+        members = [table[each].cast(pl.Float64).to_numpy() for each in chosen]
+        return table.with_columns(pl.Series(added, mix(members, factors), nan_to_null=True))
+
+    if isinstance(rows, pl.LazyFrame):
+        return rows.map_batches(add_mean, schema={**schema, added: pl.Float64}, streamable=True)
+    return add_mean(rows)
