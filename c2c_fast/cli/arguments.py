@@ -1,0 +1,102 @@
+"""From command-line options to the objects of the Python interface."""
+
+import dataclasses
+from collections import Counter
+from types import SimpleNamespace
+from typing import Any
+
+from c2c_fast.crosswalk import Crosswalk
+from c2c_fast.engine.recoder import Recoder
+from c2c_fast.errors import InputError, require_choice
+from c2c_fast.methods.base import Method
+from c2c_fast.methods.ensemble import Ensemble
+from c2c_fast.methods.registry import METHODS
+
+# Numbers as high as this are headings, such as a year, and not positions.
+_MOST_POSITIONS = 100
+
+
+def read_crosswalk(path: str, given: SimpleNamespace) -> Crosswalk:
+    """Read a crosswalk as the options describe it."""
+    old, new, share = (
+        int(text) if text and text.isdecimal() and int(text) < _MOST_POSITIONS else text
+        for text in (given.old, given.new, given.share)
+    )
+    # Rows and crosswalks seldom come from one source, so --separator applies to this file only
+    # when there are no rows.
+    own = vars(given) if getattr(given, "rows", "") is None else {}
+    return Crosswalk.read(
+        path, old, new, share, given.crosswalk_sheet or own.get("sheet"), given.blank,
+        strip=given.strip or (), missing_codes=given.missing_codes or (),
+        encoding=own.get("encoding"), separator=own.get("separator"), decimal=given.decimal,
+    )  # fmt: skip
+
+
+def _number(text: str, what: str) -> float:
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise InputError(f"{what} must be a number, not {text!r}.") from None
+
+
+def _method(recipe: str) -> Method:
+    """Read a name with settings, such as "knn:k=5"."""
+    name, *settings = recipe.split(":")
+    require_choice("A method's name", name, METHODS)
+    method: Any = METHODS[name]
+    known = [each.name for each in dataclasses.fields(method) if each.name != "distance"]
+    for key, _, value in (setting.partition("=") for setting in settings):
+        if not known:
+            raise InputError(f"The method {name!r} has no settings, but was given {key!r}.")
+        require_choice(f"A setting of {name}", key, known)
+        method = dataclasses.replace(method, **{key: _number(value, key)})
+    return method  # type: ignore[no-any-return]
+
+
+def _methods(given: SimpleNamespace) -> dict[str, Method] | None:
+    if given.methods is None and not given.ensemble:
+        return None
+    methods: dict[str, Method] = {}
+    if given.ensemble:
+        weights = given.ensemble_weights and [
+            _number(each, "A weight") for each in given.ensemble_weights
+        ]
+        methods["ensemble"] = Ensemble(
+            [_method(each) for each in given.ensemble], given.how, weights
+        )
+    recipes = {recipe: _method(recipe) for recipe in given.methods or ()}
+    uses = Counter(method.name for method in recipes.values())
+    return methods | {
+        recipe if uses[method.name] > 1 else method.name: method
+        for recipe, method in recipes.items()
+    }
+
+
+def recoder_options(given: SimpleNamespace) -> dict[str, Any]:
+    """Return the options of `Recoder` that `harmonize` takes too."""
+    if given.skills and given.skills_table:
+        raise InputError("Pass the skills as --skills or as --skills-table, not both.")
+    same = (
+        "sector",
+        "weight",
+        "id",
+        "min_support",
+        "min_match",
+        "unmatched",
+        "on_fail",
+        "fail_warn",
+        "seed",
+    )
+    return {name: getattr(given, name) for name in same} | {
+        "methods": _methods(given),
+        "features": given.features or (),
+        "skills": "skills" if given.skills_table else given.skills,
+        "missing_codes": given.missing_codes or (),
+    }
+
+
+def make_recoder(given: SimpleNamespace) -> Recoder:
+    """Return the `Recoder` that the options describe."""
+    options = recoder_options(given)
+    crosswalk = read_crosswalk(given.crosswalk, given) if given.crosswalk else None
+    return Recoder(given.source or None, given.target, crosswalk, given.direction, **options)

@@ -1,0 +1,160 @@
+"""The commands and their help. The work is in `jobs`, which is imported only to run one."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+from c2c_fast.cli import options
+from c2c_fast.cli.terminal import talking
+from c2c_fast.version import __version__
+
+
+@click.group(
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    }
+)
+@click.version_option(__version__)
+def c2c() -> None:
+    """Recode rows across revised classifications, with a probability for each candidate code.
+
+    Tables may be Parquet, Arrow, CSV, TSV, Excel, Stata, SPSS or SAS files, or quoted globs of
+    them. Results go to standard output or the named file, and notes to standard error.
+
+    Exit codes: 0 done, 1 bad input, 2 bad usage, 3 codes that do not match, 4 a failure of the
+    system such as a full disk, 130 interrupted.
+    """
+
+
+def _run(job: str, given: dict[str, Any]) -> None:
+    with talking(given["quiet"]):
+        from c2c_fast.cli import jobs
+
+        getattr(jobs, job)(SimpleNamespace(**given))
+
+
+_fitting = options.together(options.candidates, options.methods, options.seed)
+_files = options.together(options.evidence_files, options.file_format)
+
+
+@c2c.command()
+@click.argument("train")
+@_fitting
+@click.option("--test-prop", default=0.2, help="The share of rows held out.")
+@click.option("--folds", type=int, help="Hold out each of this many parts in turn.")
+@click.option("--repeats", default=1, help="Do it this many times, on other splits.")
+@options.column("--split", "A Boolean column that marks the test rows.")
+@click.option("--report", metavar="FILE.html", help="Also write the report as a page.")
+@options.output("Also write the figures per group and method.")
+@options.as_json
+@_files
+def evaluate(**given: Any) -> None:
+    """Compare methods by cross-validation on TRAIN.
+
+    Example: c2c evaluate 2010.csv --crosswalk key.csv --methods auto,lda --features age,sex
+    """
+    _run("evaluate", given)
+
+
+@c2c.command()
+@click.argument("rows")
+@click.option("--train", metavar="FILE", required=True, help="Rows that have the wanted codes.")
+@_fitting
+@click.option(
+    "--counts", metavar="FILE", help="Columns code and count, in place of TRAIN's counts."
+)
+@options.result
+@_files
+def recode(**given: Any) -> None:
+    """Fit on the training rows, and recode ROWS.
+
+    Example: c2c recode 2008.csv --train 2010.csv --crosswalk key.csv --features age -o out.csv
+    """
+    _run("recode", given)
+
+
+@c2c.command()
+@click.argument("train")
+@click.option("--apply-to", metavar="FILE", help="The rows to be recoded, for their counts.")
+@_fitting
+@click.option(
+    "--counts", metavar="FILE", help="Columns code and count, in place of TRAIN's counts."
+)
+@options.output("The model file to write.", required=True)
+@options.as_json
+@_files
+def fit(**given: Any) -> None:
+    """Fit a model on TRAIN, and save it.
+
+    Example: c2c fit 2010.csv --crosswalk key.csv --features age --apply-to 2008.csv -o model.c2c
+    """
+    _run("fit", given)
+
+
+@c2c.command()
+@click.argument("model")
+@click.argument("rows")
+@options.result
+@options.seed
+@click.option(
+    "--unmatched", type=click.Choice(["keep", "error"]), help="In place of the model's own setting."
+)
+@_files
+def apply(**given: Any) -> None:
+    """Recode ROWS with a saved MODEL, in bounded memory.
+
+    Example: c2c apply model.c2c 'incoming/*.csv' --as predict -o coded.parquet --json
+    """
+    _run("apply", given)
+
+
+@c2c.command()
+@click.argument("crosswalk")
+@options.crosswalk_layout
+@click.option("--rows", metavar="FILE", help="Rows whose coverage to measure.")
+@options.column("--source", "Their codes.", "code")
+@options.direction
+@options.weight
+@options.unmatched
+@options.as_json
+@options.file_format
+def check(**given: Any) -> None:
+    """Describe a CROSSWALK, and say why rows miss it.
+
+    Example: c2c check key.xlsx --old '2010 Code' --new '2018 Code' --rows survey.csv --source occ
+    """
+    _run("check", given)
+
+
+@c2c.command()
+@click.argument("data")
+@click.option(
+    "--crosswalk",
+    metavar="PERIOD=FILE",
+    multiple=True,
+    required=True,
+    help="The first period of a new scheme, and its crosswalk. Repeat it for each revision.",
+)
+@options.crosswalk_layout
+@options.direction
+@options.column("--code", "The rows' codes.", "code")
+@options.column("--time", "The rows' periods.", "year")
+@options.choice("--train", "nearest all", "The waves that each revision is learnt from.")
+@click.option(
+    "--panel", is_flag=True, help="Give a person (--id) their own code from the other side."
+)
+@options.methods
+@options.seed
+@options.pruning
+@options.output("A .parquet, .csv, .tsv or .arrow file. By default, CSV on standard output.")
+@options.as_json
+@_files
+def harmonize(**given: Any) -> None:
+    """Put all waves in DATA in one encoding.
+
+    Example: c2c harmonize 'waves/*.csv' --crosswalk 2010=key.csv --features age,sex -o all.parquet
+    """
+    _run("harmonize", given)

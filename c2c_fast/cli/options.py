@@ -1,0 +1,162 @@
+"""The options that commands share. They mirror the arguments of the Python interface."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Combine options, which then show in this order."""
+
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def _split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...] | None:
+    names = tuple(name.strip() for each in given for name in each.split(",") if name.strip())
+    return names if given else None
+
+
+def listing(name: str, metavar: str, help: str) -> Decorator:
+    """An option that takes a comma-separated list, or is repeated. It is None if not given."""
+    return click.option(name, metavar=f"{metavar},...", multiple=True, callback=_split, help=help)
+
+
+def column(name: str, help: str, default: str | None = None) -> Decorator:
+    """An option that names a column."""
+    return click.option(name, metavar="COLUMN", default=default, help=help)
+
+
+def choice(name: str, choices: str, help: str, *aliases: str) -> Decorator:
+    """An option with a few values, the first of which is its default."""
+    values = choices.split()
+    return click.option(name, *aliases, type=click.Choice(values), default=values[0], help=help)
+
+
+def output(help: str, required: bool = False) -> Decorator:
+    """The option that names the file to write."""
+    return click.option("-o", "--output", metavar="FILE", required=required, help=help)
+
+
+direction = choice(
+    "--direction", "backward forward", "backward: old rows get new codes. forward: the reverse."
+)
+weight = column("--weight", "Survey weights.")
+unmatched = choice(
+    "--unmatched", "keep error", "Keep rows that have no candidate, or stop with exit code 3."
+)
+
+crosswalk_layout = together(
+    column("--old", "The crosswalk's old codes: a heading, or a position from 0."),
+    column("--new", "The crosswalk's new codes."),
+    column("--share", "The crosswalk's conversion rates, if it has any."),
+    click.option("--crosswalk-sheet", metavar="SHEET", help="Its sheet, if several would fit."),
+    click.option(
+        "--blank",
+        type=click.Choice(["fill", "none"]),
+        help="An empty old code means the code above, or no predecessor.",
+    ),
+    listing("--strip", "MARK", "Marks to remove from the ends of its codes."),
+    listing("--missing-codes", "CODE", "Codes that mean no code."),
+)
+
+candidates = together(
+    click.option(
+        "--crosswalk", metavar="FILE", help="Without one, candidates come from dual-coded rows."
+    ),
+    crosswalk_layout,
+    direction,
+    column("--source", "The code that a row has; '' puts all rows in one group.", "code"),
+    column("--target", "The code wanted, in the training rows.", "code"),
+)
+
+methods = together(
+    listing(
+        "--methods",
+        "NAME",
+        "auto (the default), freq, share, balanced, lda, nb, knn, rf, skill_knn, or a centroid "
+        "rule such as cosine. Settings follow colons, as in knn:k=5. '' gives the baselines alone.",
+    ),
+    listing("--ensemble", "NAME", "Combine these methods into the first method, 'ensemble'."),
+    choice("--how", "probability majority", "How the ensemble combines them."),
+    listing("--ensemble-weights", "NUMBER", "A weight per member."),
+    listing("--features", "COLUMN", "Numbers, text or Booleans."),
+    column("--skills", "Skills, as a list or as delimited text."),
+    column("--sector", "The sector, for the skill methods and auto."),
+    weight,
+    column("--id", "The person or unit: it stays on one side of a split, and seeds draws."),
+    click.option(
+        "--min-support", default=1, help="The fewest rows with which a candidate is learnt."
+    ),
+    click.option(
+        "--min-match", default=0.5, help="The least share of rows that must match the crosswalk."
+    ),
+    unmatched,
+    choice(
+        "--on-fail", "freq naive na error", "What replaces probabilities that a method cannot give."
+    ),
+    click.option("--fail-warn/--no-fail-warn", default=True, help="Warn when that happens."),
+)
+
+seed = click.option("--seed", default=0, help="Seeds splits, forests, ties and draws.")
+
+pruning = together(
+    click.option(
+        "--prune",
+        type=click.Choice(["nonzero", "highest", "highest1", "morethan"]),
+        help="Drop unlikely candidates.",
+    ),
+    click.option("--threshold", default=0.5, help="The probability for --prune morethan."),
+)
+
+as_json = click.option(
+    "--json", "as_json", is_flag=True, help="Print the figures as JSON, for a scheduler."
+)
+
+result = together(
+    choice(
+        "--as",
+        "expand predict draw totals explain",
+        "A row per candidate, the best code, a sampled code, sums by code, or scores.",
+        "result",
+    ),
+    click.option("--method", metavar="NAME", help="The method that decides; by default the first."),
+    listing("--by", "COLUMN", "With --as totals: columns to group by."),
+    listing("--values", "COLUMN", "With --as totals: columns to sum."),
+    pruning,
+    output(
+        "A .parquet, .csv, .tsv or .arrow file; a * in it makes one per input file. By default, "
+        "CSV on standard output."
+    ),
+    as_json,
+)
+
+evidence_files = together(
+    listing("--categorical", "COLUMN", "Features whose numbers are labels."),
+    click.option("--skills-separator", default=";", help="What separates skills in a text column."),
+    click.option(
+        "--skills-table",
+        metavar="FILE",
+        multiple=True,
+        help="A table with a row per posting and skill, in place of --skills. May be repeated.",
+    ),
+    column("--skills-id", "The id that links that table to the rows.", "general_id"),
+    column("--skills-column", "That table's skills.", "escoskill_level_3"),
+)
+
+file_format = together(
+    click.option("--encoding", help="Of text files, if it is not detected."),
+    click.option("--separator", help="Of text files, if it is not detected."),
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."
+    ),
+    click.option("--sheet", help="The sheet with the rows, if several would fit."),
+    click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors."),
+)
