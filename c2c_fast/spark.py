@@ -1,0 +1,244 @@
+"""Fit and apply models on Spark. The statistics are those of one machine, run per partition."""
+
+import functools
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.engine import names
+from c2c_fast.engine.account import Account
+from c2c_fast.engine.model import Model, make_step
+from c2c_fast.engine.recoder import Recoder, fit_sources
+from c2c_fast.engine.run import Run
+from c2c_fast.engine.steps import Candidates, Expand, Step
+from c2c_fast.errors import InputError, import_extra, listed, require_choice
+from c2c_fast.tables.frames import Table, as_frame
+from c2c_fast.tables.partitions import Partitions, Source, as_source
+from c2c_fast.tables.streams import ROWS_PER_PART
+
+__all__ = ["apply", "fit", "totals"]
+
+pa = import_extra("pyarrow", "spark", "Running on Spark")
+sql = import_extra("pyspark.sql", "spark", "Running on Spark")
+functions = import_extra("pyspark.sql.functions", "spark", "Running on Spark")
+arrow_types = import_extra("pyspark.sql.pandas.types", "spark", "Running on Spark")
+
+SparkFrame = Any
+Result = TypeVar("Result")
+
+
+def apply(
+    model: Model,
+    df: SparkFrame,
+    how: str = "expand",
+    *,
+    method: str | None = None,
+    seed: int = 0,
+    prune: str | None = None,
+    threshold: float = 0.5,
+) -> SparkFrame:
+    """Return `Model.expand`, `predict` or `draw` of a Spark DataFrame, as another.
+
+    The user's columns keep their Spark types. ``index_c2c`` is unique but not consecutive. A draw
+    needs the model's `id`, and then equals the draw on one machine.
+    """
+    require_choice("how", how, ("expand", "predict", "draw"))
+    fitted, schema = model._fitted, _polars_schema(df)
+    if how == "draw" and fitted.id not in schema:
+        raise InputError(
+            "On Spark a row has no fixed position, so a draw needs an id. Fit the model with "
+            "`id`, and keep that column in the rows."
+        )
+    step = make_step(fitted, how, method, seed=seed, prune=prune, threshold=threshold)
+    if isinstance(step, Expand):
+        step = Candidates(fitted, step.method, step.pruning)
+    run = Run(step, schema)
+    added = {name: run.result_schema(pl.Int64())[name] for name in step.added_names()}
+    output = sql.types.StructType([*df.schema.fields, *_spark_fields(added)])
+    layout, n_own = _arrow_schema(output), len(df.columns)
+
+    def recode(run: Run, batch: Any, account: Account) -> Iterator[Any]:
+        frame, position = _as_polars(batch, run.columns), batch.column(n_own)
+        if how == "draw" and frame[str(run.fitted.id)].has_nulls():
+            raise InputError(
+                f"Column {run.fitted.id!r} is null in some rows, but a draw on Spark needs an id."
+            )
+        places = pl.Series(np.arange(batch.num_rows) if how == "expand" else position)
+        done = 0
+        for result in run.streamed([(frame, places)], account):
+            # Arrow repeats the user's columns, so that no type of theirs passes through Polars.
+            if how == "expand":
+                own = batch.take(result[names.INDEX].to_arrow()).columns
+            else:
+                own, done = batch.slice(done, result.height).columns[:n_own], done + result.height
+            ours = [
+                result[name].to_arrow().cast(layout.field(name).type)
+                for name in layout.names[len(own) :]
+            ]
+            yield pa.RecordBatch.from_arrays(own + ours, names=layout.names)
+
+    indexed = df.withColumn("position_c2c", functions.monotonically_increasing_id())
+    return _map_batches(indexed, step, schema, recode, output)
+
+
+def totals(
+    model: Model,
+    df: SparkFrame,
+    by: str | Sequence[str] = (),
+    values: str | Sequence[str] = (),
+    method: str | None = None,
+) -> SparkFrame:
+    """Return `Model.totals` of a Spark DataFrame, as another."""
+    step, schema = (
+        make_step(model._fitted, "totals", method, by=by, values=values),
+        _polars_schema(df),
+    )
+    run = Run(step, schema)
+    columns = run.result_schema()
+    n_keys = columns.names().index(names.CODE) + 1
+    keys, sums = columns.names()[:n_keys], columns.names()[n_keys:]
+    added = _spark_fields({name: columns[name] for name in (names.CODE, *sums)})
+    output = sql.types.StructType([*(df.schema[name] for name in keys[:-1]), *added])
+    layout = _arrow_schema(output)
+
+    def add_up(run: Run, batch: Any, account: Account) -> Iterator[Any]:
+        part = _as_polars(batch, run.columns), pl.Series(np.arange(batch.num_rows))
+        for result in run.streamed([part], account):
+            yield from result.to_arrow().cast(layout).to_batches()
+
+    partial = _map_batches(df.select(*map(_column, run.columns)), step, schema, add_up, output)
+    summed = (functions.sum(_column(name)).alias(name) for name in sums)
+    return partial.groupBy(*map(_column, keys)).agg(*summed)
+
+
+def fit(recoder: Recoder, df: SparkFrame, apply_to: SparkFrame | Table | None = None) -> Model:
+    """Fit a `Recoder` on a Spark DataFrame, from sums that each partition takes.
+
+    No rows are collected, but for the bounded sample that `auto` tunes on. Fitting goes over the
+    data up to four times, so cache a frame that is costly to compute.
+    """
+    parts = [part for method in recoder.named_methods.values() for part in method.parts()]
+    if unfit := [part.name for part in parts if part.needs_rows]:
+        raise InputError(
+            f"{listed(unfit)} must see the training rows themselves, which Spark does not collect. "
+            "Fit on a sample, with recoder.fit(df.sample(0.01).toArrow()), and apply that model "
+            "on Spark."
+        )
+    if apply_to is None or _is_spark(apply_to):
+        return fit_sources(
+            recoder, _as_source(df), None if apply_to is None else _as_source(apply_to)
+        )
+    return fit_sources(recoder, _as_source(df), as_source(as_frame(apply_to, "apply_to")))
+
+
+def _is_spark(table: Any) -> bool:
+    return isinstance(table, sql.DataFrame)
+
+
+def _column(name: str) -> Any:
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
+def _as_polars(table: Any, columns: Iterable[str]) -> pl.DataFrame:
+    return pl.DataFrame(table.select(list(columns) or table.column_names[-1:]))
+
+
+def _arrow_schema(schema: Any) -> Any:
+    return arrow_types.to_arrow_schema(schema, timezone="UTC")
+
+
+def _polars_schema(df: SparkFrame) -> pl.Schema:
+    if not _is_spark(df):
+        raise InputError(
+            f"df must be a Spark DataFrame, not {type(df).__name__}. Use the model's own methods."
+        )
+    types = {}
+    for field in _arrow_schema(df.schema):
+        # Nested types other than lists are only ever passed through.
+        is_opaque = pa.types.is_nested(field.type) and not pa.types.is_list(field.type)
+        types[field.name] = pl.Object() if is_opaque else pl.Series(pa.array([], field.type)).dtype
+    return pl.Schema(types)
+
+
+def _spark_fields(schema: dict[str, pl.DataType]) -> list[Any]:
+    return list(arrow_types.from_arrow_schema(pl.DataFrame(schema=schema).to_arrow().schema).fields)
+
+
+def _map_batches(
+    df: SparkFrame,
+    step: Step,
+    schema: pl.Schema,
+    convert: Callable[[Run, Any, Account], Iterator[Any]],
+    output: Any,
+) -> SparkFrame:
+    shared = df.sparkSession.sparkContext.broadcast(step)  # A worker process unpickles it once.
+
+    def run_partition(batches: Iterable[Any]) -> Iterator[Any]:
+        run = Run(shared.value, schema)
+        account = Account(run.fitted)
+        for batch in batches:
+            for result in convert(run, batch, account):
+                account.announce(totals=False)
+                yield result
+
+    return df.mapInArrow(run_partition, output)
+
+
+def _as_source(df: SparkFrame) -> Source:
+    return Source(
+        _polars_schema(df), lambda columns: _SparkParts(df.select(*map(_column, columns)))
+    )
+
+
+def _regroup(batches: Iterable[Any]) -> Iterator[pl.DataFrame]:
+    """Join Spark's small batches, since each part's sums cost a merge."""
+    held, n_rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (n_rows := n_rows + batch.num_rows) >= ROWS_PER_PART:
+            yield pl.DataFrame(pa.Table.from_batches(held))
+            held, n_rows = [], 0
+    if held:
+        yield pl.DataFrame(pa.Table.from_batches(held))
+
+
+@dataclass(frozen=True)
+class _SparkParts:
+    df: SparkFrame
+    convert: Callable[[pl.DataFrame], Any] = lambda part: part
+
+    def map(self, convert: Callable[[Any], Any]) -> Partitions:
+        earlier = self.convert
+        return _SparkParts(self.df, lambda part: convert(earlier(part)))
+
+    def reduce(
+        self, take: Callable[[Any], Result], merge: Callable[[Result, Result], Result]
+    ) -> Result:
+        convert = self.convert
+
+        def merge_any(left: Result | None, right: Result | None) -> Result | None:
+            return right if left is None else left if right is None else merge(left, right)
+
+        def summarise(batches: Iterable[Any]) -> Iterator[Any]:
+            summary = functools.reduce(
+                merge_any, (take(convert(part)) for part in _regroup(batches)), None
+            )
+            yield pa.record_batch({"summary": [pickle.dumps(summary)]})
+
+        summaries = self.df.mapInArrow(summarise, "summary binary").rdd.map(
+            lambda row: pickle.loads(row[0])
+        )
+        total: Result | None = summaries.treeAggregate(None, merge_any, merge_any)
+        return (
+            take(convert(pl.DataFrame(schema=_polars_schema(self.df)))) if total is None else total
+        )
+
+    def collect(self) -> list[Any]:
+        raise InputError(
+            "A method asked for the training rows, which Spark does not collect. Fit it on a "
+            "sample."
+        )
