@@ -1,0 +1,55 @@
+# Each target sets up its own virtual environment, and needs only python3 and make.
+PYTHON ?= python3
+
+.PHONY: demo test test-spark test-lowest lint bench clean
+.PRECIOUS: .venv-%/ready
+
+EXTRAS_demo = report
+EXTRAS_test = test
+EXTRAS_spark = test,spark
+EXTRAS_lint = lint
+EXTRAS_bench = bench,spark
+
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --editable ".[$(EXTRAS_$*)]"
+	touch $@
+
+SURVEY = --crosswalk data/trans.parquet --features age,sex,edu,exp,parttime,salary \
+	--weight multiplier
+
+demo: .venv-demo/ready
+	mkdir -p out
+	.venv-demo/bin/c2c evaluate 'data/occup_201?.parquet' $(SURVEY) \
+		--methods auto,lda,nb,knn,rf --folds 5 --report out/report.html
+	.venv-demo/bin/c2c recode data/occup_2008.parquet --train data/occup_2010.parquet $(SURVEY) \
+		-o out/occup_2008_recoded.csv
+	head -n 4 out/occup_2008_recoded.csv
+	@echo "The report is out/report.html, and the recoded wave out/occup_2008_recoded.csv."
+
+test: .venv-test/ready
+	.venv-test/bin/pytest -q
+
+test-spark: .venv-spark/ready
+	.venv-spark/bin/pytest -q tests/spark/test_spark.py
+
+# The tests, on the oldest versions that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python tests/lowest_versions.py > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install --quiet --editable ".[test]" -c .venv-lowest/pins.txt
+	.venv-lowest/bin/pytest -q -W default
+
+lint: .venv-lint/ready
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy
+	.venv-lint/bin/lint-imports
+
+# BENCH names a module of benches/, with its arguments.
+BENCH ?= survey
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benches.$(BENCH)
+
+clean:
+	rm -rf .venv-* out build dist

@@ -1,0 +1,1 @@
+"""Benchmarks. Run one as `make bench BENCH=survey`, or `python -m benches.survey`."""

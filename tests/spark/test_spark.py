@@ -1,0 +1,121 @@
+"""Against real PySpark, in one process and on a local cluster. Run with `make test-spark`."""
+
+import os
+import sys
+
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+from pyspark.sql import SparkSession, functions
+from simulated import EVIDENCE, make_study, shares
+from test_docs import blocks
+
+import c2c_fast as c2c
+from c2c_fast import spark as c2c_spark
+
+# PySpark warns of pandas versions and leaves sockets open; neither is ours to mend.
+pytestmark = pytest.mark.filterwarnings("default")
+
+CROSSWALK, TRAIN, ROWS = make_study(n_rows=2000)
+METHODS = ["auto", "balanced", "lda", "nb", "tfidf_cosine", c2c.Ensemble(["nb", "jsd"], "majority")]
+RECODER = c2c.Recoder(crosswalk=CROSSWALK, methods=METHODS, **EVIDENCE)
+
+
+@pytest.fixture(scope="module", params=["local[2]", "local-cluster[2,1,1024]"])
+def spark(request):
+    os.environ.update(
+        SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1", PYSPARK_PYTHON=sys.executable
+    )
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.master.rest.enabled": "false",
+        "spark.executor.memory": "512m",
+        "spark.executorEnv.POLARS_MAX_THREADS": "1",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "200",
+    }
+    session = SparkSession.builder.master(request.param).config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return RECODER.fit(TRAIN, ROWS)
+
+
+def distribute(spark, frame):
+    """Spread rows by their code, which leaves some partitions empty."""
+    return spark.createDataFrame(frame.to_arrow()).repartition(7, functions.col("code"))
+
+
+def gathered(df):
+    return pl.DataFrame(df.toArrow())
+
+
+def test_a_fit_equals_one_machines(spark, model):
+    fitted = c2c_spark.fit(RECODER, distribute(spark, TRAIN), distribute(spark, ROWS))
+    for method in model.methods:
+        assert_allclose(
+            shares(fitted, ROWS, method), shares(model, ROWS, method), rtol=0, atol=1e-9
+        )
+
+
+def test_expand_equals_one_machines(spark, model):
+    result = gathered(c2c_spark.apply(model, distribute(spark, ROWS))).sort("id", "g_new_c2c")
+    assert (
+        result["index_c2c"].n_unique() == result.select("index_c2c", "id").n_unique() == ROWS.height
+    )
+    assert_frame_equal(
+        result.drop("index_c2c"), model.expand(ROWS).drop("index_c2c"), rel_tol=0, abs_tol=1e-9
+    )
+
+
+@pytest.mark.parametrize(("how", "method"), [("predict", "ensemble"), ("draw", "auto")])
+def test_choices_equal_one_machines(spark, model, how, method):
+    result = c2c_spark.apply(model, distribute(spark, ROWS), how, method=method)
+    assert_frame_equal(gathered(result).sort("id"), getattr(model, how)(ROWS, method))
+
+
+def test_totals_equal_one_machines(spark, model):
+    result = c2c_spark.totals(model, distribute(spark, ROWS), by="place", values="u")
+    assert_frame_equal(gathered(result), model.totals(ROWS, "place", "u"), check_row_order=False)
+
+
+def test_the_users_columns_keep_their_types(spark, model):
+    odd = [
+        "cast(id as decimal(12, 2)) `a.b`",
+        "map('k', id) m",
+        "struct(id, array(u)) s",
+        "timestamp_seconds(id) t",
+        "cast(1 as tinyint) b",
+    ]
+    df = distribute(spark, ROWS).selectExpr("*", *odd)
+    result = c2c_spark.apply(model, df, prune="highest1")
+    assert result.dtypes[: len(df.columns)] == df.dtypes
+    assert (
+        result.where("m['k'] = id and s.id = id and `a.b` = id and unix_seconds(t) = id").count()
+        == ROWS.height
+    )
+    assert c2c_spark.apply(model, df.limit(0)).count() == 0
+
+
+def test_what_spark_cannot_do_is_refused_at_the_call(spark, model):
+    df = distribute(spark, ROWS)
+    with pytest.raises(c2c.InputError, match="Fit on a sample"):
+        c2c_spark.fit(
+            c2c.Recoder(crosswalk=CROSSWALK, methods=[c2c.Ensemble(["rf"])], features="u"), df
+        )
+    with pytest.raises(c2c.InputError, match="needs an id"):
+        c2c_spark.apply(model, df.drop("id"), "draw")
+    with pytest.raises(c2c.InputError, match="no column 'u'"):
+        c2c_spark.apply(model, df.drop("u"))
+
+
+def test_the_example_in_the_docs(spark, capsys):
+    exec("\n".join(blocks("spark.md", "python")), {"spark": spark})
+    assert "wei_auto_c2c" in capsys.readouterr().out

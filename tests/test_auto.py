@@ -1,0 +1,150 @@
+"""The priors, and the default method."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from simulated import EVIDENCE, SURVEY_FEATURES, make_study, shares
+
+import c2c_fast as c2c
+
+SHARED = pl.DataFrame({"old": list("AAB"), "new": list("xyy"), "rate": [0.6, 0.4, 1]})
+A = {"code": ["A"]}
+
+
+def repeated(**counts):
+    return {"code": np.repeat(list(counts), list(counts.values()))}
+
+
+def test_balanced_recovers_what_the_totals_force():
+    old = repeated(A=10_000, B=90_000)
+    model = c2c.Recoder(crosswalk=c2c.Crosswalk(SHARED), methods=["auto", "balanced"]).fit(
+        repeated(x=9000, y=91_000), old
+    )
+    total_of_x = {name: model.totals(old, method=name)["n_c2c"][0] for name in model.methods}
+    assert total_of_x["freq"] == pytest.approx(900)
+    assert total_of_x["balanced"] == pytest.approx(9000, rel=0.05)
+    assert total_of_x["auto"] == pytest.approx(9000, rel=0.1)
+
+
+def test_balanced_without_source_counts_divides_equally_and_says_so():
+    model = c2c.Recoder(crosswalk=c2c.Crosswalk(SHARED), methods="balanced").fit(
+        repeated(x=10, y=40)
+    )
+    assert shares(model, A, "balanced")[0] == pytest.approx(10.5 / (10.5 + 40.5 / 2))
+    assert "apply_to" in model.notes[0]
+
+
+def test_a_group_that_shares_no_candidate_keeps_its_frequencies():
+    crosswalk = c2c.Crosswalk({"old": list("AABCC"), "new": list("xyyuv")})
+    model = c2c.Recoder(crosswalk=crosswalk, methods="balanced").fit(
+        repeated(x=9, y=9, u=1, v=30), repeated(A=5, B=5, C=500)
+    )
+    assert_allclose(shares(model, {"code": ["C"]}, "balanced"), [1.5 / 32, 30.5 / 32])
+
+
+def test_auto_takes_the_best_prior_at_hand():
+    crosswalk = c2c.Crosswalk(SHARED, share="rate")
+    published = c2c.Recoder(crosswalk=crosswalk, methods=["auto", "share"]).fit(repeated(x=1, y=99))
+    assert_allclose(shares(published, A, "share"), [0.6, 0.4])
+    assert_allclose(shares(published, A, "auto"), [0.6, 0.4], atol=1e-3)
+    dual = c2c.Recoder("code", "new", crosswalk).fit(
+        {"code": ["A"] * 200, "new": ["x"] * 20 + ["y"] * 180}
+    )
+    assert_allclose(shares(dual, A, "auto"), [0.1, 0.9], atol=0.01)
+    assert ("published shares" in published.notes[-1], "dual-coded" in dual.notes[-1]) == (
+        True,
+        True,
+    )
+
+
+def test_auto_turns_rates_round_for_the_other_direction():
+    model = c2c.Recoder(crosswalk=c2c.Crosswalk(SHARED, share="rate"), direction="forward").fit(
+        repeated(A=9000, B=1000)
+    )
+    assert shares(model, {"code": ["y"]}, "auto")[0] == pytest.approx(3600 / 4600, abs=1e-3)
+
+
+@pytest.mark.parametrize("drift", [0, 0.3, 1])
+def test_auto_is_no_worse_than_freq_when_the_waves_drift(drift):
+    random = np.random.default_rng(0)
+    old = np.repeat(np.arange(100), 4)
+    links = pl.DataFrame(
+        {"old": old, "new": (2 * old + random.integers(6, size=400)) % 200}
+    ).unique(maintain_order=True)
+    before = random.gamma(1, 1, links.height)
+    after = before * random.lognormal(0, drift, 100)[links["old"]]
+    rows, train = (
+        links[random.choice(links.height, 20_000, p=p / p.sum())] for p in (before, after)
+    )
+    model = c2c.Recoder("old", "new", c2c.Crosswalk(links)).fit(train.drop("old"), rows)
+    assert model.score(rows).overall["log_loss_diff"][-1] < 0
+
+
+def test_useless_features_leave_the_prior():
+    crosswalk, train, rows = make_study(n_rows=2000)
+    noisy = train.with_columns(train.select("u", "v", "place", "skills").reverse())
+    with_noise = c2c.Recoder(
+        crosswalk=crosswalk, features=["u", "v", "place"], skills="skills"
+    ).fit(noisy)
+    assert_allclose(
+        shares(with_noise, rows, "auto"),
+        shares(c2c.Recoder(crosswalk=crosswalk).fit(train), rows, "auto"),
+    )
+    assert "did not help" in with_noise.notes[-1]
+
+
+def test_no_candidate_gets_zero_even_with_perfect_evidence():
+    crosswalk = c2c.Crosswalk({"old": ["A"] * 3, "new": list("xyz")})
+    model = c2c.Recoder(crosswalk=crosswalk, features="u").fit(
+        {"code": ["x", "y"] * 500, "u": [0.0, 1.0] * 500}
+    )
+    x, y, z = shares(model, {"code": ["A"], "u": [1e9]}, "auto")
+    assert y > 0.99 > 1e-3 > max(x, z) >= min(x, z) > 1e-6
+
+
+def test_auto_explains_itself_and_says_when_it_sampled():
+    crosswalk, train, rows = make_study(n_rows=2000)
+    model = c2c.Recoder(crosswalk=crosswalk, methods=[c2c.Auto(sample_rows=500)], **EVIDENCE).fit(
+        train
+    )
+    terms = model.explain(rows)
+    assert_allclose(
+        terms.select("prior", "features", "skills", "floor").sum_horizontal(), terms["score"]
+    )
+    assert_allclose(
+        terms.select(
+            pl.col("score").exp() / pl.col("score").exp().sum().over("index_c2c")
+        ).to_series(),
+        terms["probability"],
+    )
+    assert "on a sample of" in model.notes[-1]
+
+
+def test_auto_keeps_no_training_row(tmp_path):
+    def size(n_rows):
+        crosswalk, train, _ = make_study(n_rows=n_rows)
+        c2c.Recoder(crosswalk=crosswalk, **EVIDENCE).fit(train).save(tmp_path / "m")
+        return (tmp_path / "m").stat().st_size
+
+    assert size(4000) < 1.1 * size(1000)
+
+
+def test_auto_leads_on_the_sample_survey(trans):
+    recoder = c2c.Recoder(
+        crosswalk=trans, methods=["auto", "lda", "nb", "knn"], features=SURVEY_FEATURES
+    )
+    overall = recoder.evaluate(c2c.datasets.occup().filter(pl.col("year") >= 2010), folds=5).overall
+    log_loss = dict(overall.select("method", "log_loss").rows())
+    assert log_loss["auto"] < 0.94 * log_loss["freq"]
+    assert overall.sort("brier_multi")["method"][0] == "auto"
+
+
+def test_auto_leads_on_skills():
+    recoder = c2c.Recoder(
+        "group", methods=["auto", "cosine", "multinomial_nb", "skill_knn"], skills="skills"
+    )
+    report = recoder.evaluate(c2c.datasets.postings(6000), folds=3)
+    auto = report.overall.filter(method="auto").row(0, named=True)
+    assert report.best == "auto"
+    assert abs(auto["confidence"] - auto["accuracy"]) < 0.05

@@ -1,0 +1,128 @@
+"""Users' own classifiers, and what happens when one fails."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from simulated import shares
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import c2c_fast as c2c
+
+
+def classifier(estimator, **options):
+    return c2c.Recoder(None, methods={"own": estimator}, **{"features": ["u", "v"], **options})
+
+
+def test_a_pipeline_gets_the_weights(two_classes):
+    frame = two_classes.with_columns(w=pl.col("v").abs() / pl.col("v").abs().mean())
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10))
+    ours = shares(classifier(pipeline, weight="w").fit(frame), frame, "own")
+    assert not hasattr(pipeline[-1], "coef_")
+    matrix = frame.select("u", "v").to_numpy()
+    pipeline.fit(matrix, frame["code"], logisticregression__sample_weight=frame["w"])
+    assert_allclose(ours, pipeline.predict_proba(matrix).ravel(), atol=1e-6)
+
+
+def test_a_pipeline_that_encodes_gets_named_columns(two_classes):
+    frame = two_classes.with_columns(
+        sign=pl.when(pl.col("u") > 1).then(pl.lit("+")).otherwise(pl.lit("-"))
+    )
+    pipeline = make_pipeline(
+        make_column_transformer((OneHotEncoder(), ["sign"]), remainder="passthrough"),
+        LogisticRegression(tol=1e-10),
+    )
+    ours = shares(classifier(pipeline, features=["v", "sign"]).fit(frame), frame, "own")
+    table = frame.select("v", "sign").to_pandas()
+    assert_allclose(
+        ours, pipeline.fit(table, frame["code"]).predict_proba(table).ravel(), atol=1e-6
+    )
+
+
+def test_class_weights_are_keyed_by_code(two_classes):
+    tree = DecisionTreeClassifier(min_samples_split=1000, class_weight={"x": 0, "y": 1})
+    assert shares(classifier(tree).fit(two_classes), two_classes.head(1), "own").tolist() == [0, 1]
+
+
+def test_an_estimator_that_takes_no_weights_warns(two_classes):
+    with pytest.warns(c2c.C2CWarning, match="without the survey weights"):
+        classifier(KNeighborsClassifier(), weight="w").fit(two_classes.with_columns(w=2))
+
+
+@pytest.mark.parametrize(
+    "estimator", [SVC(), make_pipeline(StandardScaler(), SVC()), OneVsRestClassifier(SVC())]
+)
+def test_platt_scaling_even_with_rare_and_untrained_classes(two_classes, estimator):
+    crosswalk = c2c.Crosswalk({"old": ["A"] * 4, "new": ["rare", "unseen", "x", "y"]})
+    train = pl.concat([two_classes, two_classes.head(1).with_columns(code=pl.lit("rare"))])
+    rows = pl.DataFrame({"code": ["A", "A"], "u": [-1.0, 2.5]})
+    for frame in (two_classes, train):
+        model = c2c.Recoder(crosswalk=crosswalk, methods={"own": estimator}, features="u").fit(
+            frame
+        )
+        assert model.predict(rows)["g_new_c2c"].to_list() == ["x", "y"]
+        assert shares(model, rows, "own")[[1, 5]].tolist() == [0, 0]
+
+
+def test_an_estimator_can_use_skills():
+    postings = c2c.datasets.postings(900, n_skills=100)
+    report = c2c.Recoder("group", methods=[LogisticRegression(C=0.3)], skills="skills").evaluate(
+        postings
+    )
+    assert report.best == "LogisticRegression"
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [LogisticRegression(C=-1), LogisticRegression(solver="lbfgs", dual=True), LinearRegression()],
+)
+def test_a_wrong_parameter_is_never_a_fallback(two_classes, estimator):
+    with pytest.raises(c2c.InputError, match=type(estimator).__name__):
+        classifier(estimator).fit(two_classes)
+
+
+class TestFailures:
+    """Nine neighbours are more than group A has rows."""
+
+    TRAIN = pl.DataFrame(
+        {"g": ["A"] * 4 + ["B"] * 10, "code": list("xxxy" + "xy" * 5), "u": np.arange(14.0)}
+    )
+    ROWS = pl.DataFrame({"g": ["A", "A", "B"], "u": [0.0] * 3})
+
+    def model(self, **options):
+        return c2c.Recoder(
+            "g", methods={"own": KNeighborsClassifier(9)}, features="u", **options
+        ).fit(self.TRAIN)
+
+    @pytest.mark.parametrize(
+        ("on_fail", "expected"), [("freq", 0.75), ("naive", 0.5), ("na", None)]
+    )
+    def test_the_stand_in_and_one_warning(self, on_fail, expected):
+        with pytest.warns(
+            c2c.FallbackWarning, match=r"2 rows in 1 group \('A'\): ValueError.*n_neighbors"
+        ) as caught:
+            pairs = self.model(on_fail=on_fail).expand(self.ROWS)
+        assert len(caught) == 1
+        assert pairs["wei_own_c2c"].gather([0, 2, 4]).to_list() == [expected, expected, 5 / 9]
+
+    def test_error(self):
+        with pytest.raises(c2c.MethodError, match="n_neighbors"):
+            self.model(on_fail="error").predict(self.ROWS)
+
+    def test_labels_and_totals(self):
+        assert self.model(fail_warn=False).predict(self.ROWS)["method_c2c"].to_list() == [
+            "frequency",
+            "frequency",
+            "own",
+        ]
+        model = self.model(on_fail="na", fail_warn=False)
+        assert model.predict(self.ROWS).row(0)[2:] == (None, None, "failed")
+        assert model.totals(self.ROWS).row(-1) == (None, 2)
+        assert model.score(self.TRAIN).overall["n_test"].to_list() == [14, 14, 10]
