@@ -148,3 +148,49 @@ def test_auto_leads_on_skills():
     auto = report.overall.filter(method="auto").row(0, named=True)
     assert report.best == "auto"
     assert abs(auto["confidence"] - auto["accuracy"]) < 0.05
+
+
+@pytest.mark.parametrize("oddity", ["uneven weights", "persons", "copies"])
+def test_noise_is_not_trusted_when_rows_are_not_independent(oddity):
+    def is_fooled(seed):
+        random = np.random.default_rng(seed)
+        rows = pl.DataFrame(random.normal(size=(400, 4))).with_row_index("id")
+        features, options = rows.columns[1:], {"id": "id"} if oddity == "persons" else {}
+        rows = pl.concat([rows.with_columns(code=random.integers(5, size=400))] * 4)
+        if oddity == "uneven weights":
+            rows = rows.with_columns(
+                code=random.integers(5, size=1600), w=random.lognormal(0, 1.5, 1600)
+            )
+            options = {"weight": "w"}
+        return (
+            "did not help"
+            not in c2c.Recoder(None, features=features, **options).fit(rows).notes[-1]
+        )
+
+    assert sum(map(is_fooled, range(10))) <= 1
+
+
+def test_results_keep_their_form_when_the_evidence_is_useless(two_classes):
+    model, blank = c2c.Recoder(None, features="v").fit(two_classes), {"v": [None]}
+    assert "did not help" in model.notes[-1]
+    assert model.predict(blank)["method_c2c"].to_list() == ["frequency"]
+    assert model.explain(blank).columns[-4:] == ["prior", "features", "skills", "floor"]
+
+
+def test_counts_do_not_displace_dual_coded_rows():
+    dual = {"old": ["A"] * 100 + ["B"] * 100, "new": ["x"] * 90 + ["y"] * 100 + ["x"] * 10}
+    model = c2c.Recoder("old", "new").fit(dual, counts={"x": 50, "y": 50})
+    assert shares(model, {"old": ["A"]}, "auto")[0] == pytest.approx(0.9, abs=0.01)
+
+
+def test_counts_may_be_fractional_or_shares(small):
+    def share_of_x(counts):
+        return shares(c2c.Recoder(crosswalk=small).fit(counts=counts), A, "auto")[0]
+
+    assert share_of_x({"x": 1.0001, "y": 9}) == pytest.approx(
+        share_of_x({"x": 1, "y": 9}), abs=1e-4
+    )
+    assert share_of_x({"x": 0.1, "y": 0.9}) == pytest.approx(0.1, abs=1e-4)
+    for count in ("many", None):
+        with pytest.raises(c2c.InputError, match="'count'"):
+            share_of_x({"x": count, "y": 2})

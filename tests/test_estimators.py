@@ -126,3 +126,12 @@ class TestFailures:
         assert model.predict(self.ROWS).row(0)[2:] == (None, None, "failed")
         assert model.totals(self.ROWS).row(-1) == (None, 2)
         assert model.score(self.TRAIN).overall["n_test"].to_list() == [14, 14, 10]
+
+    def test_a_method_that_left_rows_unscored_is_not_the_best(self):
+        hard = pl.DataFrame({"g": "A", "code": list("abcdefgh"), "u": np.arange(8.0)})
+        rows = pl.concat([hard, self.TRAIN.filter(g="B")])
+        recoder = c2c.Recoder(
+            "g", methods=[KNeighborsClassifier(9)], features="u", on_fail="na", fail_warn=False
+        )
+        report = recoder.fit(rows).score(rows)
+        assert report.overall.sort("log_loss")["method"][0] == "KNeighborsClassifier" != report.best

@@ -119,3 +119,11 @@ def test_tables_that_share_no_id_are_an_error():
 def test_the_simulator_repeats():
     assert c2c.datasets.postings(1500, seed=1, n_skills=100).equals(POSTINGS)
     assert not c2c.datasets.postings(1500, seed=2, n_skills=100).equals(POSTINGS)
+
+
+def test_lazy_postings_get_their_own_skills_in_whatever_order_they_come():
+    numbers = pl.DataFrame({"ad": range(20_000)})
+    attached = c2c.with_skills(
+        numbers.lazy().unique(), numbers.with_columns(s="ad"), "ad", "s"
+    ).collect()
+    assert attached["skills"].list.first().equals(attached["ad"])

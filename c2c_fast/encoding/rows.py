@@ -60,6 +60,14 @@ class Rows:
         names = [each.name for each in fields(cls)]
         return cls(**{name: _stack([getattr(part, name) for part in parts]) for name in names})
 
+    def evidence_keys(self) -> Array:
+        """Hash each row's evidence."""
+        keys = self.sector.astype(np.uint64)
+        fold_columns(self.numbers.view(np.uint64), keys)
+        fold_columns(self.levels.astype(np.uint64), keys)
+        fold_sets(self.skills.start, self.skills.ids, keys)
+        return keys
+
     @property
     def has_features(self) -> Array:
         """Whether each row has a value for any feature."""
@@ -80,11 +88,7 @@ class LabelledRows(Rows):
         """Hash each row's class, weight and evidence: an order that is not the input's."""
         # In single precision, so that rescaling the weights leaves the keys as they are.
         weight = self.weight.astype(np.float32).view(np.uint32).astype(np.uint64)
-        keys = mix(self.label.astype(np.uint64) << np.uint64(32) | weight)
-        fold_columns(self.numbers.view(np.uint64), keys)
-        fold_columns(np.column_stack([self.levels, self.sector]).astype(np.uint64), keys)
-        fold_sets(self.skills.start, self.skills.ids, keys)
-        return keys
+        return mix(self.evidence_keys() ^ (self.label.astype(np.uint64) << np.uint64(32) | weight))
 
 
 def _stack(parts: list[Any]) -> Any:

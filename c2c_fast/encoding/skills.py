@@ -47,9 +47,14 @@ def with_skills(
     if "skills" in schema:
         raise InputError("The postings already have a column 'skills'. Drop or rename it first.")
     long = as_eager(long.select(pl.selectors.by_name(id, skill)), "skills").drop_nulls()
-    ids = as_eager(frame.select(pl.selectors.by_name(id)), "postings")[id]
+    if isinstance(frame, pl.DataFrame):
+        return frame.with_columns(_collect_lists(frame[id], long[id], long[skill]).rename("skills"))
+    # A lazy plan may give its rows in another order each time, so these are attached by id.
+    ids = frame.select(pl.selectors.by_name(id)).unique().collect().to_series()
     lists = _collect_lists(ids, long[id], long[skill]).rename("skills")
-    return frame.with_columns(lists)
+    return frame.join(
+        pl.LazyFrame([ids, lists]), id, "left", nulls_equal=True, maintain_order="left"
+    )
 
 
 def _collect_lists(ids: pl.Series, holders: pl.Series, skills: pl.Series) -> pl.Series:

@@ -81,7 +81,7 @@ def prepare_training(
         parts,
         inventory.class_rows,
         inventory.class_weight,
-        inventory.class_weight[links.label] if counts is None else read_counts(counts, links),
+        None if counts is None else read_counts(counts, links),
         source_counts,
         read_shares(settings, links),
         settings.seed,

@@ -180,8 +180,8 @@ def require_coverage(
 
 def read_counts(counts: Table, links: Links) -> Array:
     """Return a user's count for each link's code."""
-    if isinstance(counts, Mapping) and all(np.isscalar(value) for value in counts.values()):
-        counts = {"code": list(counts), "count": [float(value) for value in counts.values()]}
+    if isinstance(counts, Mapping) and not any(map(np.ndim, counts.values())):
+        counts = pl.DataFrame({"code": list(counts), "count": list(counts.values())}, strict=False)
     table = as_eager(counts, "counts")
     if table.width < 2:
         raise InputError(
@@ -199,8 +199,8 @@ def read_counts(counts: Table, links: Links) -> Array:
             f"No code with a count in column {code!r} of `counts` is a candidate. They must be "
             "the codes that rows get: check `direction`."
         )
-    if (by_code % 1).any():  # Shares, not rows: smoothing must not swamp them.
-        by_code *= max(1, 100 / by_code[by_code > 0].min())
+    if amounts.sum() < 1.01 and (amounts % 1).any():  # Shares, which smoothing would swamp.
+        by_code *= 1e6
     return np.asarray(by_code[links.code])
 
 

@@ -10,7 +10,7 @@ from c2c_fast.encoding.links import Links
 from c2c_fast.errors import InputError
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import pick_best
-from c2c_fast.methods.base import Batch, Method, Scorer, Scores
+from c2c_fast.methods.base import Batch, Method, Scorer, Scores, safe_log
 from c2c_fast.methods.raking import rake
 from c2c_fast.methods.training import Training
 from c2c_fast.tables.arrays import require, require_array
@@ -28,6 +28,9 @@ class PriorScorer(Scorer):
 
     def score(self, batch: Batch) -> Scores:
         return Scores(batch.per_pair(self.probability))
+
+    def explain(self, batch: Batch) -> dict[str, Array]:
+        return dict.fromkeys(("score", "prior"), batch.per_pair(safe_log(self.probability)))
 
     def best_links(self, links: Links) -> Array:
         """Return each group's likeliest link."""

@@ -28,7 +28,7 @@ class Training:
     parts: Partitions  # of LabelledRows
     class_rows: Array
     class_weight: Array
-    counts: Array  # per link: the training weight, or the user's own counts
+    given_counts: Array | None  # per link, from the user
     source_counts: Array | None  # per group, in the rows to be recoded
     share: Array | None  # per link, from the crosswalk
     seed: int
@@ -69,6 +69,11 @@ class Training:
     @cached
     def link_weight(self) -> Array:
         return np.asarray(self.class_weight[self.links.label])
+
+    @property
+    def counts(self) -> Array:
+        """Per link: the user's own counts, or else the training weight."""
+        return self.link_weight if self.given_counts is None else self.given_counts
 
     @cached
     def freq(self) -> Array:

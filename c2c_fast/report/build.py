@@ -152,7 +152,7 @@ class _Comparison:
 
     def gap(self, name: str, other: str, metric: str) -> tuple[float, float]:
         """Return how much higher a method's metric is than another's, and the standard error."""
-        if name == other:
+        if name == other and len(self.weight):
             return 0.0, 0.0
         ours, theirs = (self.figures[each].losses[COMPARED.index(metric)] for each in (name, other))
         return mean_difference(ours, theirs, self.weight, self.unit)
@@ -173,9 +173,9 @@ class _Comparison:
 
     def choose(self, overall: pl.DataFrame) -> tuple[str | None, str | None]:
         """Return the method with the least log loss, and the simplest within noise of it."""
-        ranked = (
-            overall.drop_nulls("log_loss").sort("log_loss", maintain_order=True)["method"].to_list()
-        )
+        # A method that left some rows unscored may have left the hard ones.
+        complete = overall.filter(pl.col("n_test") == pl.col("n_test").max()).drop_nulls("log_loss")
+        ranked = complete.sort("log_loss", maintain_order=True)["method"].to_list()
         if not ranked:
             return None, None
 

@@ -54,6 +54,7 @@ class Auto(Method):
 
     def fit(self, training: Training) -> Scorer:
         prior, source = choose_prior(training)
+        evidence: dict[str, Any] = dict.fromkeys(("numbers", "levels", "skills"))
         if not training.encoder.columns or not training.has_model.any():
             training.note(f"auto uses {source}.")
             return PriorScorer(prior)
@@ -73,14 +74,13 @@ class Auto(Method):
         tested = f"cross-validation on {tuned_on}the {counted(n_rows, 'training row')}"
         if not trust.any():
             training.note(f"auto uses {source} alone: in {tested}, the evidence did not help.")
-            return PriorScorer(prior)
+            return AutoScorer(np.log(prior), scale, **evidence)
         names = [name for learner in learners.values() for name in learner.names]
         terms = [f"{name} ({f:.2f})" for name, f in zip(names, trust, strict=True) if f]
         training.note(
             f"auto starts from {source}, and adds with these factors: {', '.join(terms)}. "
             f"In {tested}, that took the log loss from {before:.3f} to {after:.3f}."
         )
-        evidence: dict[str, Any] = dict.fromkeys(("numbers", "levels", "skills"))
         for kind, learner in learners.items():
             own, trust = np.split(trust, [len(learner.names)])
             if own.any():
@@ -136,6 +136,6 @@ def _hold_out(learners: Learners, sums: _Sums, known: Known, fold: Array) -> lis
         log_prior = batch.per_pair(np.where(rest.is_trained, rest.log_prior, -np.inf))
         # A row that several groups share counts once in all.
         weight = rows.weight * cases.n_distinct / rows.weight.sum()
-        return HeldOut(log_prior, terms, batch.start, cases.true_pair, weight)
+        return HeldOut(log_prior, terms, batch.start, cases.true_pair, weight, rows.unit)
 
     return list(filter(None, map_in_threads(score_fold, range(n_folds))))

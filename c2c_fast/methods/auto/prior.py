@@ -17,18 +17,21 @@ def choose_prior(training: Training) -> tuple[Array, str]:
     links = training.links
     if training.assumes_freq:
         return smoothed(training), "smoothed frequencies"
-    by_code = training.counts
-    if links.dual_coded:
-        by_code = np.bincount(links.code, training.counts)[links.code]
+    by_code = training.given_counts
+    if by_code is None:
+        by_class = training.class_weight
+        by_code = (np.bincount(links.code, by_class) if links.dual_coded else by_class)[links.code]
     prior = links.shares(by_code + PSEUDOCOUNT)
     if training.share is not None:
         prior = (1 - _DOUBT) * _published(training, training.share, by_code) + _DOUBT * prior
     if links.dual_coded:
-        return links.shares(training.counts + _BORROWED_ROWS * prior), "the dual-coded counts"
+        source = "the dual-coded counts" if len(links.sources) > 1 else "the classes' counts"
+        return links.shares(training.link_weight + _BORROWED_ROWS * prior), source
     if training.share is not None:
         return prior, "the crosswalk's published shares"
-    source = "smoothed frequencies" if training.source_counts is None else "balanced frequencies"
-    return balanced(training, allow_for_drift=True), source
+    shares = balanced(training, allow_for_drift=True)
+    is_plain = np.array_equal(shares, smoothed(training))
+    return shares, "smoothed frequencies" if is_plain else "balanced frequencies"
 
 
 def _published(training: Training, share: Array, by_code: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import add_scaled, softmax
 from c2c_fast.kernels.tuning import add_derivatives
+from c2c_fast.metrics.differences import mean_difference
 from c2c_fast.tables.threads import map_in_threads
 
 # A weak pull towards no trust, which keeps the factors finite when the classes are separable.
@@ -24,14 +25,22 @@ class HeldOut:
     start: Array
     true_pair: Array
     weight: Array
+    unit: Array
+
+    def probability(self, trust: Array) -> Array:
+        scores = self.log_prior.copy()
+        for term, factor in zip(self.terms, trust, strict=True):
+            add_scaled(term, factor, scores)
+        return softmax(scores, self.start)
+
+    def losses(self, probability: Array) -> Array:
+        return np.asarray(-np.log(probability[self.true_pair] + 1e-300))
 
     def measure(self, trust: Array) -> Array:
         """Return the summed log loss, then its gradient, then its Hessian, in one vector."""
-        scores, n_terms = self.log_prior.copy(), len(trust)
-        for term, factor in zip(self.terms, trust, strict=True):
-            add_scaled(term, factor, scores)
-        probability, out = softmax(scores, self.start), np.zeros(1 + n_terms + n_terms**2)
-        out[0] = -(np.log(probability[self.true_pair] + 1e-300) * self.weight).sum()
+        probability, n_terms = self.probability(trust), len(trust)
+        out = np.zeros(1 + n_terms + n_terms**2)
+        out[0] = (self.losses(probability) * self.weight).sum()
         gradient, hessian = out[1 : 1 + n_terms], out[1 + n_terms :].reshape(n_terms, n_terms)
         add_derivatives(
             probability, self.start, self.true_pair, self.weight, self.terms, gradient, hessian
@@ -61,10 +70,17 @@ def fit_trust(folds: Sequence[HeldOut]) -> tuple[Array, float, float]:
         while (attempt := measure(trust + step))[0] > loss and np.abs(step).max() > 1e-6:
             step /= 2
         trust, (loss, gradient, hessian) = trust + step, attempt
-    # By chance alone, each factor gains about ½.
-    if prior_loss - loss < 1 + np.count_nonzero(trust):
-        return np.zeros(n_terms), prior_loss / total, prior_loss / total
-    return trust, prior_loss / total, float(loss - _RIDGE / 2 * trust @ trust) / total
+    before, after = (
+        np.concatenate([fold.losses(fold.probability(factors)) for fold in folds])
+        for factors in (0 * trust, trust)
+    )
+    weight = np.concatenate([fold.weight for fold in folds])
+    unit = np.unique(np.concatenate([fold.unit for fold in folds]), return_inverse=True)[1]
+    gain, error = mean_difference(before, after, weight, unit)
+    # A fitted gain is about z² / 2 and its error about z, so this asks for z above 2.5.
+    if not gain > 1.25 * error:
+        trust, gain = 0 * trust, 0
+    return trust, prior_loss / total, prior_loss / total - gain
 
 
 def _best_step(trust: Array, gradient: Array, hessian: Array) -> Array:
