@@ -117,3 +117,8 @@ def import_extra(module: str, extra: str, purpose: str) -> Any:
             f"{purpose} needs the package {module}. Install c2c_fast with its {extra!r} extra: "
             f'in a clone, pip install ".[{extra}]".'
         ) from error
+
+
+def first_line(error: BaseException) -> str:
+    """Return the gist of another library's error."""
+    return str(error).strip().partition("\n")[0]

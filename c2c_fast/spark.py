@@ -46,6 +46,7 @@ def apply(
     The user's columns keep their Spark types. ``index_c2c`` is unique but not consecutive. A draw
     needs the model's `id`, and then equals the draw on one machine.
     """
+    _require_model(model)
     require_choice("how", how, ("expand", "predict", "draw"))
     fitted, schema = model._fitted, _polars_schema(df)
     if how == "draw" and fitted.id not in schema:
@@ -93,6 +94,7 @@ def totals(
     method: str | None = None,
 ) -> SparkFrame:
     """Return `Model.totals` of a Spark DataFrame, as another."""
+    _require_model(model)
     step, schema = (
         make_step(model._fitted, "totals", method, by=by, values=values),
         _polars_schema(df),
@@ -110,7 +112,9 @@ def totals(
         for result in run.streamed([part], account):
             yield from result.to_arrow().cast(layout).to_batches()
 
-    partial = _map_batches(df.select(*map(_column, run.columns)), step, schema, add_up, output)
+    partial = _map_batches(
+        df.select(*map(_column, run.columns or df.columns[:1])), step, schema, add_up, output
+    )
     summed = (functions.sum(_column(name)).alias(name) for name in sums)
     return partial.groupBy(*map(_column, keys)).agg(*summed)
 
@@ -133,6 +137,11 @@ def fit(recoder: Recoder, df: SparkFrame, apply_to: SparkFrame | Table | None = 
             recoder, _as_source(df), None if apply_to is None else _as_source(apply_to)
         )
     return fit_sources(recoder, _as_source(df), as_source(as_frame(apply_to, "apply_to")))
+
+
+def _require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"model must be a fitted Model, not {type(model).__name__}. Fit it first.")
 
 
 def _is_spark(table: Any) -> bool:

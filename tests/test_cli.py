@@ -107,7 +107,9 @@ def test_check():
 
 
 def test_harmonize():
-    data = pl.concat([ROWS.select("code", year=2008), TRAIN.select("code", year=2010)])
+    data = pl.concat(
+        [ROWS.select("code", year=pl.lit("2008")), TRAIN.select("code", year=pl.lit("2010"))]
+    )
     data.write_csv("waves.csv")
     account = json.loads(
         run(
@@ -117,7 +119,6 @@ def test_harmonize():
     assert_frame_equal(
         pl.read_parquet("out.parquet"),
         c2c.harmonize(data, crosswalks={2010: CROSSWALK}),
-        check_dtypes=False,
     )
     assert account["weight_out"] == pytest.approx(data.height)
 
@@ -237,3 +238,44 @@ class TestFailuresWhileWriting:
         process = self.start("ulimit -f 4000; ")
         assert "Could not write 'out.csv'" in process.communicate()[1]
         assert process.returncode == 4
+
+
+def test_each_file_of_a_glob_has_its_own_decimal_mark_and_headings():
+    Path("in1.csv").write_text("id,code,u\n1,B,1.250\n")
+    Path("in2.csv").write_text("ID;code;u\n2;B;1,5\n")
+    run("apply small.c2c in?.csv -o out.parquet")
+    assert pl.read_parquet("out.parquet").select("id", "u").rows() == [("1", 1.25), ("2", 1.5)]
+
+
+def test_no_output_of_a_glob_changes_unless_all_succeed():
+    Path("in1.csv").write_text("code,u\nA,1\n")
+    Path("in2.csv").write_text("other\n1\n")
+    run("apply small.c2c in?.csv -o done_*.csv", 1)
+    assert not list(Path().glob("*done*"))
+
+
+def test_apply_can_refuse_the_wrong_wave():
+    Path("new.csv").write_text("code,u\nx,1\ny,1\nA,1\n")
+    assert "other side" in run("apply small.c2c new.csv --min-match 0.5 -o out.csv", 3).stderr
+    assert not Path("out.csv").exists()
+
+
+def test_spreadsheet_numbers_keep_their_digits():
+    pl.DataFrame(
+        {"code": ["B", "B"], "u": [1, 2], "tiny": [3.2e-10, 0.123456789012345]}
+    ).write_excel("rows.xlsx")
+    run("apply small.c2c rows.xlsx -o out.csv")
+    assert pl.read_csv("out.csv")["tiny"].to_list() == [3.2e-10, 0.123456789012345]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"evaluate train.csv {FITTING} --how majority",
+        f"evaluate train.csv {FITTING} --categorical uu",
+        "apply small.c2c clean.csv --by id",
+        "harmonize rows.csv --crosswalk 1=key.csv --crosswalk 1=key.csv",
+    ],
+)
+def test_options_that_would_be_ignored_are_refused(line):
+    assert run(line, 1).stderr.startswith("Error: ")

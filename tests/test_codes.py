@@ -140,3 +140,8 @@ def test_recoded_rows_are_refused(small_model):
     for verb in (small_model.expand, small_model.predict, small_model.totals):
         with pytest.raises(c2c.InputError, match="harmonize"):
             verb(small_model.expand({"code": ["A"]}))
+
+
+def test_text_that_looks_the_same_matches():
+    model = baselines(c2c.Crosswalk({"old": ["café work"], "new": ["x"]})).fit({"code": ["x"]})
+    assert model.predict({"code": ["cafe\u0301\xa0work"]})["g_new_c2c"].to_list() == ["x"]

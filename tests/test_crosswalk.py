@@ -165,3 +165,32 @@ def test_stata(tmp_path):
 def test_an_unreadable_file_is_named(tmp_path, name):
     with pytest.raises(c2c.InputError, match=name):
         read_text(tmp_path, "", name)
+
+
+@pytest.mark.parametrize(
+    ("text", "n_links"),
+    [
+        ("110,110\n1110,1111\n1110,1112\n1120,1120\n1130,1113\n", 5),
+        ("2008,2010\n1110,1111\n1110,1112\n", 2),
+        ("v1,v2\n11,111\n11,112\n", 2),
+        ("old,new,n\n11,111,1\n11,112,2\nTotal,,3\nSource: an office, 2020\n", 2),
+    ],
+)
+def test_only_headers_and_footers_are_dropped(tmp_path, text, n_links):
+    assert len(read_text(tmp_path, text, old=0, new=1)) == n_links
+
+
+def test_a_first_row_of_words_needs_a_decision(tmp_path):
+    text = "Mining,Coal\nFarming,Crops\nFarming,Animals\n"
+    with pytest.raises(c2c.InputError, match="header=False"):
+        read_text(tmp_path, text, old=0, new=1)
+    assert len(read_text(tmp_path, text, old=0, new=1, header=False)) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['old,new,title\n11,111,"Pipes\n12,121,b\n', "title,old,new\na,11,111\nCooks, chefs,12,121\n"],
+)
+def test_broken_quoting_is_refused(tmp_path, text):
+    with pytest.raises(c2c.InputError, match=r"(?i)quote"):
+        read_text(tmp_path, text, separator=",")

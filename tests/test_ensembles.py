@@ -129,3 +129,9 @@ def test_ties_are_fair_seeded_and_blind_to_the_truth(request):
 def test_wrong_ensembles_are_refused(options):
     with pytest.raises(c2c.InputError):
         c2c.Ensemble(**{"members": ["lda", "nb"], **options})
+
+
+def test_a_member_that_is_undecided_votes_at_random():
+    rows = pl.DataFrame({"code": ["x", "y"] * 5000})
+    model = c2c.Recoder(None, methods=[c2c.Ensemble(["naive", "freq"], "majority")]).fit(rows)
+    assert (model.predict(rows)["g_new_c2c"] == "x").mean() == pytest.approx(0.5, abs=0.02)

@@ -141,3 +141,43 @@ def test_class_stats_per_class_agree_with_sklearn():
         assert row["sensitivity"] == pytest.approx(metrics.recall_score(is_own, is_picked))
         assert row["specificity"] == pytest.approx(metrics.recall_score(~is_own, ~is_picked))
         assert row["auc"] == pytest.approx(metrics.roc_auc_score(is_own, scores[:, column]))
+
+
+def test_labels_of_different_types_are_matched():
+    assert c2c.class_stats([1, 0, 1], np.array([True, False, True])).row(0)[:3] == ("1", 2, 1)
+    for predicted, truth in (([True, False], [1, 0]), (["01", "02"], [1, 2])):
+        assert prediction_error(predicted, target=truth, error_type="class_error") == 0
+    answers = pl.Series(["no", None], dtype=pl.Enum(["yes", "no"])).append(
+        pl.Series(["yes"], dtype=pl.Enum(["yes", "no"]))
+    )
+    assert prediction_error(np.array([[1, 0], [0.5, 0.5], [0, 1]]), target=answers) == 0
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        pl.col("truth") > 20,
+        pl.when(pl.col("truth") > 20).then(pl.lit("yes")).otherwise(pl.lit("no")),
+    ],
+)
+def test_a_binomial_formula_models_its_first_level(cars, response):
+    table = cars.with_columns(y=response).to_pandas()
+    fit = smf.glm("y ~ wt", table, family=sm.families.Binomial()).fit()
+    assert prediction_error(fit, table) == pytest.approx(fit.llf)
+
+
+def test_an_exposure_is_not_dropped(cars):
+    table = cars.to_pandas()
+    with pytest.raises(c2c.InputError, match="exposure"):
+        prediction_error(smf.poisson("hp ~ truth", table, exposure=table["wt"]).fit(disp=0), table)
+
+
+def test_models_fitted_on_arrays(cars):
+    matrix, truth = cars.select("wt").to_numpy(writable=True), cars["truth"].to_numpy(writable=True)
+    fit, model = sm.OLS(truth, matrix).fit(), LinearRegression().fit(matrix, truth)
+    assert prediction_error(fit, matrix, truth, "sse") == pytest.approx(fit.ssr)
+    matrix[0] = np.nan
+    with pytest.raises(c2c.InputError, match="could not predict"):
+        prediction_error(model, matrix, truth)
+    truth[0] = np.nan
+    assert prediction_error(model, matrix, truth).n_left_out == 1

@@ -6,7 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 from simulated import shares
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -135,3 +137,19 @@ class TestFailures:
         )
         report = recoder.fit(rows).score(rows)
         assert report.overall.sort("log_loss")["method"][0] == "KNeighborsClassifier" != report.best
+
+
+@pytest.mark.filterwarnings("ignore:::sklearn")
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        VotingClassifier([("a", LogisticRegression())], voting="soft"),
+        StackingClassifier([("a", LogisticRegression())]),
+        LogisticRegressionCV(),
+        GridSearchCV(make_pipeline(StandardScaler(), SVC()), {"svc__C": [1]}),
+    ],
+)
+def test_estimators_that_wrap_others_get_the_weights(estimator):
+    train = {"code": ["x", "y"] * 100, "w": [9, 1] * 100, "u": np.repeat(np.arange(100) % 2, 2)}
+    model = classifier(estimator, features="u", weight="w").fit(train)
+    assert shares(model, {"u": [1]}, "own")[0] == pytest.approx(0.9, abs=0.02)

@@ -2,6 +2,7 @@ import datetime
 import logging
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
@@ -244,3 +245,52 @@ def test_breaks(small):
         "x",
         "z",
     }
+
+
+@pytest.mark.parametrize(
+    ("periods", "revision"),
+    [
+        (pl.Series(["W9", "W10"]), "W10"),
+        (pl.Series(["9", "10"]), 10),
+        (pl.Series(["2009Q4", "2010Q1"], dtype=pl.Categorical), "2010"),
+        (pl.Series(["pre", "post"], dtype=pl.Enum(["pre", "post"])), "post"),
+        (
+            pl.Series(
+                [datetime.datetime(year, 1, 1) for year in (2009, 2010)]
+            ).dt.replace_time_zone("Europe/Warsaw"),
+            "2010-01-01",
+        ),
+    ],
+)
+def test_periods_are_put_in_their_own_order(small, periods, revision):
+    result = c2c.harmonize({"year": periods, "code": ["B", "z"]}, crosswalks={revision: small})
+    assert result["g_new_c2c"].to_list() == ["z", "z"]
+
+
+def test_pandas_periods(small):
+    data = pd.DataFrame(
+        {"year": pd.PeriodIndex(["2009Q4", "2010Q1"], freq="Q"), "code": ["B", "z"]}
+    )
+    assert c2c.harmonize(data, crosswalks={data["year"][1]: small})["g_new_c2c"].to_list() == [
+        "z",
+        "z",
+    ]
+
+
+@pytest.mark.parametrize(
+    "periods", [["Q4 2009", "Q1 2010"], ["pre", "post"], ["15/12/2009", "01/01/2010"]]
+)
+def test_periods_of_unclear_order_are_refused(small, periods):
+    with pytest.raises(c2c.InputError, match="order of the periods"):
+        c2c.harmonize({"year": periods, "code": ["B", "z"]}, crosswalks={periods[1]: small})
+
+
+def test_a_wave_in_the_wrong_scheme_is_refused(small):
+    with pytest.raises(c2c.UnmatchedCodeError, match="rows of 3"):
+        c2c.harmonize({"year": [1, 2, 3], "code": list("BzB")}, crosswalks={2: small})
+
+
+def test_breaks_match_numbers_to_padded_codes():
+    crosswalk = c2c.Crosswalk({"old": ["01"], "new": ["01"]})
+    table = c2c.breaks(c2c.harmonize({"year": [1, 2], "code": [1, 1]}, crosswalks={2: crosswalk}))
+    assert table.select("code", "before", "after").rows() == [("01", 1, 1)] * 2

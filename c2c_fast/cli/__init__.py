@@ -17,6 +17,7 @@ def main() -> None:
     """Run the command line, and end at once and cleanly on Ctrl-C or a scheduler's SIGTERM."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status: list[int | str | None] = [1]
 
     def work() -> None:

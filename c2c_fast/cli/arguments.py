@@ -7,7 +7,7 @@ from typing import Any
 
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.engine.recoder import Recoder
-from c2c_fast.errors import InputError, require_choice
+from c2c_fast.errors import InputError, listed, require_choice
 from c2c_fast.methods.base import Method
 from c2c_fast.methods.ensemble import Ensemble
 from c2c_fast.methods.registry import METHODS
@@ -22,13 +22,11 @@ def read_crosswalk(path: str, given: SimpleNamespace) -> Crosswalk:
         int(text) if text and text.isdecimal() and int(text) < _MOST_POSITIONS else text
         for text in (given.old, given.new, given.share)
     )
-    # Rows and crosswalks seldom come from one source, so --separator applies to this file only
-    # when there are no rows.
-    own = vars(given) if getattr(given, "rows", "") is None else {}
     return Crosswalk.read(
-        path, old, new, share, given.crosswalk_sheet or own.get("sheet"), given.blank,
+        path, old, new, share, given.sheet, given.blank, header=given.header,
         strip=given.strip or (), missing_codes=given.missing_codes or (),
-        encoding=own.get("encoding"), separator=own.get("separator"), decimal=given.decimal,
+        encoding=given.crosswalk_encoding, separator=given.crosswalk_separator,
+        decimal=given.crosswalk_decimal,
     )  # fmt: skip
 
 
@@ -54,6 +52,8 @@ def _method(recipe: str) -> Method:
 
 
 def _methods(given: SimpleNamespace) -> dict[str, Method] | None:
+    if not given.ensemble and (given.ensemble_weights or given.how != "probability"):
+        raise InputError("--how and --ensemble-weights go with --ensemble.")
     if given.methods is None and not given.ensemble:
         return None
     methods: dict[str, Method] = {}
@@ -76,6 +76,10 @@ def recoder_options(given: SimpleNamespace) -> dict[str, Any]:
     """Return the options of `Recoder` that `harmonize` takes too."""
     if given.skills and given.skills_table:
         raise InputError("Pass the skills as --skills or as --skills-table, not both.")
+    if strays := set(given.categorical or ()) - set(given.features or ()):
+        raise InputError(
+            f"--categorical names {listed(sorted(strays))}, which --features does not."
+        )
     same = (
         "sector",
         "weight",

@@ -102,6 +102,9 @@ def fit(**given: Any) -> None:
 @click.option(
     "--unmatched", type=click.Choice(["keep", "error"]), help="In place of the model's own setting."
 )
+@click.option(
+    "--min-match", default=0.0, help="Exit with code 3 if a smaller share of rows matches."
+)
 @_files
 def apply(**given: Any) -> None:
     """Recode ROWS with a saved MODEL, in bounded memory.

@@ -47,7 +47,7 @@ class Rows:
 
 def file_options(given: SimpleNamespace) -> FileOptions:
     """Return what the options say of the rows' files."""
-    return FileOptions(given.encoding, given.separator, given.decimal, given.sheet)
+    return FileOptions(given.encoding, given.separator, given.decimal, given.rows_sheet)
 
 
 def open_rows(

@@ -1,5 +1,6 @@
 """What each command does. `given` holds its options."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ import polars as pl
 
 from c2c_fast.cli.arguments import make_recoder, read_crosswalk, recoder_options
 from c2c_fast.cli.inputs import Rows, open_rows
-from c2c_fast.cli.outputs import plan_outputs, require_new, write_results
+from c2c_fast.cli.outputs import Plan, plan_outputs, require_new, write_results
 from c2c_fast.engine import names
 from c2c_fast.engine.account import Account
 from c2c_fast.engine.fitted import Fitted
@@ -121,12 +122,12 @@ def recode(given: SimpleNamespace) -> None:
 def apply(given: SimpleNamespace) -> None:
     """Load and apply."""
     plan, fitted = _plan(given, given.model), load(given.model)._fitted
-    _apply(given, replace(fitted, unmatched=given.unmatched or fitted.unmatched), plan)
+    _apply(
+        given, replace(fitted, unmatched=given.unmatched or fitted.unmatched), plan, given.min_match
+    )
 
 
-def _plan(
-    given: SimpleNamespace, *other_inputs: str | None
-) -> list[tuple[Path | None, list[Path]]]:
+def _plan(given: SimpleNamespace, *other_inputs: str | None) -> Plan:
     if (given.by or given.values) and given.result != "totals":
         raise InputError("--by and --values go with --as totals.")
     if given.prune and given.result != "expand":
@@ -137,9 +138,7 @@ def _plan(
     return plan
 
 
-def _apply(
-    given: SimpleNamespace, fitted: Fitted, plan: list[tuple[Path | None, list[Path]]]
-) -> None:
+def _apply(given: SimpleNamespace, fitted: Fitted, plan: Plan, min_match: float = 0) -> None:
     step = make_step(
         fitted, given.result, given.method, seed=given.seed, by=given.by or (),
         values=given.values or (), prune=given.prune, threshold=given.threshold,
@@ -161,12 +160,15 @@ def _apply(
             account.raise_if_asked(totals=False)
             yield result
 
-    for output, inputs in plan:
-        rows = open_rows(inputs, given, kinds, encoder.skills, optional)
-        run = Run(step, rows.frame.collect_schema())
-        write_results(
-            results(run, rows), run.result_schema(), rows, output, lambda: account.counts["rows_in"]
-        )
+    with contextlib.ExitStack() as renaming:  # No output is renamed until all are whole.
+        for output, inputs in plan:
+            rows = open_rows(inputs, given, kinds, encoder.skills, optional)
+            run = Run(step, rows.frame.collect_schema())
+            write_results(
+                results(run, rows), run.result_schema(), rows, output, renaming,
+                lambda: account.counts["rows_in"],
+            )  # fmt: skip
+        account.require_matched(min_match)
     account.announce()
     logger.info("%s", account.summary(step.method))
     if given.as_json:
@@ -208,13 +210,15 @@ def harmonize(given: SimpleNamespace) -> None:
         raise InputError(
             "Give each crosswalk with the first period of its new scheme: --crosswalk 2010=key.csv."
         )
+    if len(dict(revisions)) < len(revisions):
+        raise InputError("Two crosswalks have the same period. Give each revision its own.")
     if "*" in (given.output or ""):
         raise InputError("harmonize writes one table, so its output cannot have a *.")
     ((output, inputs),) = plan_outputs(given.output, find_files(given.data), given.as_json)
     if output:
         require_new(output, _other_inputs(given, *(path for _, path in revisions)))
     options = recoder_options(given)
-    kinds = _kinds(SimpleNamespace(**options)) | {given.time: None, given.code: "text"}
+    kinds = _kinds(SimpleNamespace(**options)) | dict.fromkeys((given.time, given.code), "text")
     rows = open_rows(inputs, given, kinds, options["skills"])
     crosswalks = {period: read_crosswalk(path, given) for period, path in revisions}
     pruning = Pruning(given.prune, given.threshold) if given.prune else None
@@ -250,7 +254,8 @@ def harmonize(given: SimpleNamespace) -> None:
                 figures[name] += value
             yield result
 
-    write_results(results(), study.schema(), rows, output, lambda: figures["rows_in"])
+    with contextlib.ExitStack() as renaming:
+        write_results(results(), study.schema(), rows, output, renaming, lambda: figures["rows_in"])
     logger.info(
         "%s in, %s out, %s unmatched.",
         counted(figures["rows_in"], "row"),

@@ -57,12 +57,18 @@ crosswalk_layout = together(
     column("--old", "The crosswalk's old codes: a heading, or a position from 0."),
     column("--new", "The crosswalk's new codes."),
     column("--share", "The crosswalk's conversion rates, if it has any."),
-    click.option("--crosswalk-sheet", metavar="SHEET", help="Its sheet, if several would fit."),
+    click.option("--sheet", metavar="SHEET", help="Its sheet, if several would fit."),
     click.option(
         "--blank",
         type=click.Choice(["fill", "none"]),
         help="An empty old code means the code above, or no predecessor.",
     ),
+    click.option(
+        "--header/--no-header", default=None, help="Whether it has one, if columns go by position."
+    ),
+    click.option("--crosswalk-encoding", metavar="TEXT", help="If it is not detected."),
+    click.option("--crosswalk-separator", metavar="TEXT", help="If it is not detected."),
+    click.option("--crosswalk-decimal", type=click.Choice([".", ","]), help="If it is ambiguous."),
     listing("--strip", "MARK", "Marks to remove from the ends of its codes."),
     listing("--missing-codes", "CODE", "Codes that mean no code."),
 )
@@ -152,11 +158,11 @@ evidence_files = together(
 )
 
 file_format = together(
-    click.option("--encoding", help="Of text files, if it is not detected."),
-    click.option("--separator", help="Of text files, if it is not detected."),
+    click.option("--encoding", help="Of the rows' text files, if it is not detected."),
+    click.option("--separator", help="Of the rows' text files, if it is not detected."),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."
     ),
-    click.option("--sheet", help="The sheet with the rows, if several would fit."),
+    click.option("--rows-sheet", help="The sheet with the rows, if several would fit."),
     click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors."),
 )

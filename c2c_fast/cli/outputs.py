@@ -1,5 +1,6 @@
 """Stream results to their file, or to standard output."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,10 +15,11 @@ from c2c_fast.files.write import WRITABLE, as_flat, replacing, require_writable,
 from c2c_fast.tables import progress
 from c2c_fast.tables.streams import as_lazy
 
+# Each output, None for standard output, and the input files that go to it.
+Plan = list[tuple[Path | None, list[Path]]]
 
-def plan_outputs(
-    output: str | None, inputs: list[Path], as_json: bool
-) -> list[tuple[Path | None, list[Path]]]:
+
+def plan_outputs(output: str | None, inputs: list[Path], as_json: bool) -> Plan:
     """Pair each output with its input files, checking the names before any work."""
     if output in (None, "-"):
         if as_json:
@@ -51,9 +53,10 @@ def write_results(
     schema: pl.Schema,
     rows: Rows,
     path: Path | None,
+    renaming: contextlib.ExitStack,
     rows_done: Callable[[], int],
 ) -> None:
-    """Write a stream of results. If it ends in an error, an existing file stays as it was."""
+    """Write a stream of results. A file gets its name when `renaming` closes with no error."""
     bar = None
     if progress.display.get() is not None:
         with reading(rows.paths[0]):
@@ -76,15 +79,16 @@ def write_results(
 
     if path is None:
         for number, result in enumerate(restored()):
-            sys.stdout.write(as_flat(result.lazy()).collect().write_csv(include_header=number == 0))
-        sys.stdout.flush()
+            text = as_flat(result.lazy()).collect().write_csv(include_header=number == 0)
+            sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
         return
-    with replacing(path) as temporary:
-        try:
-            sink_table(
-                as_lazy(restored, rows.restore(pl.DataFrame(schema=schema)).schema), temporary, path
-            )
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise (
-                failures[0] if failures else OSError(f"Could not write {str(path)!r}: {error}")
-            ) from error
+    temporary = renaming.enter_context(replacing(path))
+    try:
+        sink_table(
+            as_lazy(restored, rows.restore(pl.DataFrame(schema=schema)).schema), temporary, path
+        )
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise (
+            failures[0] if failures else OSError(f"Could not write {str(path)!r}: {error}")
+        ) from error

@@ -53,7 +53,7 @@ def talking(quiet: bool) -> Iterator[None]:
         say(f"Error: {error}")
         sys.exit(UNMATCHED if isinstance(error, UnmatchedCodeError) else BAD_INPUT)
     except (OSError, MemoryError) as error:
-        say(f"Error: {error or 'out of memory'}. No file was changed.")
+        say(f"Error: {str(error) or 'out of memory'}")
         sys.exit(SYSTEM_FAILURE)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

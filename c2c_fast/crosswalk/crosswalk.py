@@ -52,6 +52,7 @@ class Crosswalk:
         sheet: str | int | None = None,
         blank: str | None = None,
         *,
+        header: bool | None = None,
         strip: str | Iterable[str] = (),
         missing_codes: str | Iterable[object] = (),
         encoding: str | None = None,
@@ -71,6 +72,8 @@ class Crosswalk:
         blank
             What an empty old code means: ``"fill"``, the code above, or ``"none"``, no
             predecessor. A text or spreadsheet file that has one needs this.
+        header
+            Whether there is a header row, if columns go by position and its look does not tell.
         strip
             Marks to remove from the ends of codes, such as ``"p"`` for ``01.1Ap``.
         missing_codes
@@ -84,7 +87,7 @@ class Crosswalk:
         if others:
             raise InputError(f"{str(path)!r} matches several files, but a crosswalk is one file.")
         table = read_links(
-            file, old, new, share, blank, FileOptions(encoding, separator, decimal, sheet)
+            file, old, new, share, blank, header, FileOptions(encoding, separator, decimal, sheet)
         )
         for side in ("old", "new"):
             codes = as_codes(table[side], as_texts(missing_codes))

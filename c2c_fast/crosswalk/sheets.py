@@ -6,31 +6,36 @@ from pathlib import Path
 
 import polars as pl
 
+from c2c_fast.crosswalk.notes import without_header, without_notes
 from c2c_fast.crosswalk.pairs import Column, choose_columns
 from c2c_fast.encoding.text import as_text
-from c2c_fast.errors import InputError, counted, listed, logger
+from c2c_fast.errors import InputError, counted, listed
 from c2c_fast.files.delimited import TextFile
 from c2c_fast.files.headers import ROWS_SEARCHED, Grid, find_header, missing_header, positions
 from c2c_fast.files.read import FileOptions, format_of, read_sheets, reading, scan_typed
 from c2c_fast.files.values import parse_columns
 
-_WORD = r"\p{L}{3}"
-
 
 def read_links(
-    path: Path, old: Column, new: Column, share: Column, blank: str | None, options: FileOptions
+    path: Path,
+    old: Column,
+    new: Column,
+    share: Column,
+    blank: str | None,
+    header: bool | None,
+    options: FileOptions,
 ) -> pl.DataFrame:
     """Return a file's columns old, new and perhaps share."""
     with reading(path):
         if format_of(path) == "text":
             file = TextFile.open(path, options.encoding, options.separator)
-            grids, point_is_usual = {"": file.grid()}, file.separator != ";"
+            grids, separator = {"": file.grid()}, file.separator
         elif format_of(path) == "excel":
             sheets = read_sheets(path, options.sheet)
-            grids, point_is_usual = {name: cells.rows() for name, cells in sheets.items()}, True
+            grids, separator = {name: cells.rows() for name, cells in sheets.items()}, None
         else:
             return _fill(choose_columns(scan_typed(path).collect(), old, new, share), blank)
-    found = {name: _find_links(grid, old, new, share) for name, grid in grids.items()}
+    found = {name: _find_links(grid, old, new, share, header) for name, grid in grids.items()}
     tables = {name: table for name, table in found.items() if table is not None and table.height}
     if not tables:
         raise _nothing_found(path, list(grids.values()), old, new, share)
@@ -40,6 +45,8 @@ def read_links(
             "Choose one with `sheet`."
         )
     table = next(iter(tables.values()))
+    if separator not in (None, " "):
+        _require_no_surplus(path, grids[""], table)
     unlinked = table.filter(pl.col("old").is_null())
     if blank is None and unlinked.height:
         raise InputError(
@@ -53,7 +60,7 @@ def read_links(
     # Only proportions matter, but 50% and 0.5 may stand in one column.
     is_percent = table["share"].str.ends_with("%")
     bare = table.lazy().with_columns(pl.col("share").str.strip_chars_end("% "))
-    table = parse_columns(bare, {"share": "number"}, options.decimal, point_is_usual).collect()
+    table = parse_columns(bare, {"share": "number"}, options.decimal, separator != ";").collect()
     return table.with_columns(pl.col("share") / pl.when(is_percent).then(100).otherwise(1))
 
 
@@ -72,7 +79,9 @@ def _nothing_found(path: Path, grids: Sequence[Grid], *columns: Column) -> Input
     )
 
 
-def _find_links(grid: Grid, old: Column, new: Column, share: Column) -> pl.DataFrame | None:
+def _find_links(
+    grid: Grid, old: Column, new: Column, share: Column, has_header: bool | None
+) -> pl.DataFrame | None:
     if old is None and new is None and find_header(grid, ["old", "new"]) is not None:
         old, new = "old", "new"
     given = {"old": old, "new": new} | ({} if share is None else {"share": share})
@@ -95,8 +104,8 @@ def _find_links(grid: Grid, old: Column, new: Column, share: Column) -> pl.DataF
     if names:
         heading = [grid[header][place[side] % len(grid[header])] for side in ("old", "new")]
         is_repeat = (pl.col("old") == heading[0]) & (pl.col("new") == heading[1])
-        return _without_notes(table.filter(~is_repeat.fill_null(False)))
-    return _without_notes(table.slice(_first_link(table)))
+        return without_notes(table.filter(~is_repeat.fill_null(False)))
+    return without_notes(without_header(table, has_header, by_position=old is not None))
 
 
 def _place_columns(grid: Grid, header: int, given: dict[str, Column]) -> dict[str, int]:
@@ -122,54 +131,17 @@ def _place_columns(grid: Grid, header: int, given: dict[str, Column]) -> dict[st
     return {role: place[role] for role in given}
 
 
-def _is_coded(table: pl.DataFrame, side: str) -> bool:
-    """Tell codes such as "01.1A" from names such as "Electronics"."""
-    linked = table.drop_nulls(["old", "new"])[side]
-    return 2 * linked.tail(max(1, len(linked) - 1)).str.contains(_WORD).sum() < len(linked)
-
-
-def _first_link(table: pl.DataFrame) -> int:
-    """With no column names to look for, skip the titles and the header by their look."""
-    if _is_coded(table, "old") or _is_coded(table, "new"):
-        side = "old" if _is_coded(table, "old") else "new"
-        wordy = table[side].str.contains(_WORD)
-        first = int((~wordy).fill_null(False).arg_max() or 0)
-        # A header may be short too, as "2010" or "v1" is; unlike a code, it has no like below it.
-        shapes = table.slice(first).select(pl.col("old", "new").str.replace_all(r"\d", "9"))
-        is_odd = shapes.select(pl.all_horizontal(pl.all().is_unique() & (pl.all().n_unique() == 2)))
-        return first + bool(shapes.height > 3 and is_odd.item(0, 0))
-    first = int((table["old"].is_not_null() & table["new"].is_not_null()).arg_max() or 0)
-    old, new = table["old"][first], table["new"][first]
-    shapes = table.select(pl.col("old", "new").str.replace_all(r"\d", "9").is_duplicated())
-    return first + (old != new and not any(shapes.row(first)))
-
-
-def _without_notes(table: pl.DataFrame) -> pl.DataFrame:
-    """Drop section titles, legends and footnotes: prose where codes should be."""
-    linked = table.drop_nulls(["old", "new"])
-
-    def is_note(side: str, other: str) -> pl.Expr:
-        cell, is_alone = pl.col(side), pl.col(other).is_null()
-        is_prose = cell.str.contains(_WORD) & cell.str.contains(r"\s")
-        if _is_coded(table, side):
-            is_far_down = pl.col("row") > pl.col("row").filter(_is_linked(side, other)).max() + 1
-            return is_prose | (is_alone & is_far_down & cell.str.contains(_WORD))
-        longest = linked[side].str.len_chars().max()
-        is_marked = cell.str.contains(r"(?i)^(\*|notes?:|sources?:)")
-        return is_alone & (is_marked | (is_prose & (cell.str.len_chars() > 2 * pl.lit(longest))))
-
-    notes = [is_note("old", "new").fill_null(True), is_note("new", "old").fill_null(True)]
-    is_dropped = pl.all_horizontal(
-        note | pl.col(side).is_null() for note, side in zip(notes, ("old", "new"), strict=True)
-    )
-    dropped = table.filter(is_dropped).select(pl.coalesce("old", "new")).to_series()
-    if len(dropped):
-        logger.info("Left out %s of notes: %s.", counted(len(dropped), "row"), listed(dropped, 3))
-    return table.filter(~is_dropped)
-
-
-def _is_linked(side: str, other: str) -> pl.Expr:
-    return pl.col(other).is_not_null() & ~pl.col(side).str.contains(_WORD)
+def _require_no_surplus(path: Path, grid: Grid, table: pl.DataFrame) -> None:
+    """Refuse links with more cells than the row above the first, as an unquoted separator gives."""
+    numbers = table["row"].to_list()
+    above = next((cells for cells in reversed(grid[: numbers[0] - 1]) if len(cells) > 1), None)
+    width = len(above or grid[numbers[0] - 1])
+    for number in numbers:
+        if any(grid[number - 1][width:]):
+            raise InputError(
+                f"Row {number} of {str(path)!r} has more than the table's {width} cells: "
+                f"{listed(grid[number - 1], 8)}. Quote the cells that hold the separator."
+            )
 
 
 def strip_marks(codes: pl.Series, marks: Sequence[str]) -> pl.Series:

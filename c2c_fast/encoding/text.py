@@ -36,9 +36,11 @@ def as_text(values: pl.Series) -> pl.Series:
         return values.cast(pl.String)
     if values.dtype.is_float():
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    text = values.cast(pl.String).str.strip_chars()
+    text = values.cast(pl.String)
     if values.dtype.is_decimal():
         return text.str.replace(TRAILING_ZEROS, "$1")
+    # Text that looks the same is the same, however accents and spaces were typed.
+    text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True).str.strip_chars()
     return text.set(text == "", None)
 
 

@@ -122,21 +122,33 @@ class Account:
         ):
             self.announce(totals)
 
-    def _announce_misses(self, missed: pl.DataFrame, totals: bool) -> None:
-        fitted, links = self.fitted, self.fitted.links
-        how_many = f"{self.counts['unmatched']:,} of {counted(self.counts['rows_in'], 'row')}"
+    def require_matched(self, share: float) -> None:
+        """Raise if less than a `share` of the rows had a candidate."""
+        if (
+            self._missed is not None
+            and self.counts["unmatched"] > (1 - share) * self.counts["rows_in"]
+        ):
+            raise UnmatchedCodeError(
+                f"{self._describe_misses(self._missed, True)}\nUnder {share:.0%} of the rows match."
+            )
+
+    def _describe_misses(self, missed: pl.DataFrame, totals: bool) -> str:
+        links = self.fitted.links
+        extent = f"{self.counts['unmatched']:,} of {counted(self.counts['rows_in'], 'row')}"
+        extent = extent if totals else "some rows"
         causes = describe_misses(
             missed["code"], missed["rows"], links.sources, links.targets, totals
         )
-        message = (
-            f"Column {fitted.source!r} gives no candidate for {how_many if totals else 'some rows'}"
-        )
-        if fitted.unmatched == "error":
+        return f"Column {self.fitted.source!r} gives no candidate for {extent}.\n{causes}"
+
+    def _announce_misses(self, missed: pl.DataFrame, totals: bool) -> None:
+        found = self._describe_misses(missed, totals)
+        if self.fitted.unmatched == "error":
             raise UnmatchedCodeError(
-                f"{message}.\n{causes}\nCorrect the codes, or pass unmatched='keep' to keep those "
-                "rows with a null code."
+                f"{found}\nCorrect the codes, or pass unmatched='keep' to keep those rows with a "
+                "null code."
             )
-        warn(f"{message}. They are kept, with a null code.\n{causes}", UnmatchedWarning)
+        warn(f"{found}\nThose rows are kept, with a null code.", UnmatchedWarning)
 
     def _announce_failure(self, name: str, failure: _Failure, totals: bool) -> None:
         fitted = self.fitted

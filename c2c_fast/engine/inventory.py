@@ -200,7 +200,7 @@ def read_counts(counts: Table, links: Links) -> Array:
             "the codes that rows get: check `direction`."
         )
     if amounts.sum() < 1.01 and (amounts % 1).any():  # Shares, which smoothing would swamp.
-        by_code *= 1e6
+        by_code *= 10**6
     return np.asarray(by_code[links.code])
 
 

@@ -13,10 +13,19 @@ from c2c_fast.engine.recoder import training_table
 from c2c_fast.engine.run import apply
 from c2c_fast.engine.scoring import require_truth
 from c2c_fast.engine.steps import Block, Step
-from c2c_fast.errors import InputError, warn
+from c2c_fast.errors import warn
 from c2c_fast.metrics import error_measures as measures
-from c2c_fast.metrics.foreign_models import IN_SAMPLE, no_data, sklearn_error, statsmodels_error
-from c2c_fast.metrics.inputs import as_probabilities, as_series, is_table, require_same_length
+from c2c_fast.metrics.inputs import (
+    IN_SAMPLE,
+    as_probabilities,
+    as_series,
+    is_table,
+    no_data,
+    read_truth,
+    require_same_length,
+)
+from c2c_fast.metrics.sklearn_models import sklearn_error
+from c2c_fast.metrics.statsmodels_results import statsmodels_error
 from c2c_fast.tables.frames import Table, as_eager, read_weights
 
 _TRUTH = "truth_c2c"
@@ -63,20 +72,16 @@ def prediction_error(
         return statsmodels_error(model, data, target, error_type)
     if isinstance(target, str):
         table = as_eager(model if data is None else data, "data")
-        if target not in table:
-            raise InputError(f"There is no column {target!r} for `target`. Pass the true values.")
-        model, target = table.drop(target) if data is None else model, table[target]
-    if target is None and data is None:
-        raise InputError(
-            "Pass a fitted model and `data`, or predictions and the true values as `target`."
-        )
-    truth = as_series(data if target is None else target, "target")
+        truth = read_truth(table, target)
+        model = table.drop(target) if data is None else model
+    else:
+        truth = read_truth(None, data if target is None else target)
     if is_table(model):
         return measures.error_of_probabilities(as_probabilities(model, truth), truth, error_type)
     predicted = as_series(model, "The predictions")
     if predicted.dtype.is_float() or (predicted.dtype.is_numeric() and error_type != "class_error"):
         return measures.error_of_numbers(predicted, truth, error_type)
-    return measures.error_of_classes(lambda: predicted, truth, error_type, "A list of classes")
+    return measures.error_of_classes(predicted, truth, error_type, "A list of classes")
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.evidence import Schema
+from c2c_fast.encoding.text import require_scalar
 from c2c_fast.engine import names
 from c2c_fast.engine.steps import Block, Step
 from c2c_fast.errors import InputError, listed
@@ -33,7 +34,7 @@ class Totals(Step):
 
     def columns_needed(self, schema: Schema) -> list[str]:
         for name in self.by:
-            require_column(schema, name, "`by`")
+            require_scalar(name, require_column(schema, name, "`by`"))
         for name in self.values:
             require_numeric(schema, name, "one of `values`")
         if both := set(self.by) & set(self.values):

@@ -60,9 +60,14 @@ class TextFile:
         return cls(path, encoding, separator)
 
     def grid(self, n_rows: int | None = None) -> Grid:
-        """Read the cells of the first rows, or of all. Rows may differ in length."""
+        """Read the cells of the first rows, or of all. Rows may differ in length.
+
+        Only the whole is held to proper quoting: of first rows, Polars will be the judge.
+        """
         with self.path.open(encoding=self.encoding, newline="") as file:
-            rows = csv.reader(file, delimiter=self.separator, skipinitialspace=True, strict=False)
+            rows = csv.reader(
+                file, delimiter=self.separator, skipinitialspace=True, strict=n_rows is None
+            )
             return list(itertools.islice(rows, n_rows))
 
     def scan(self, names: Sequence[str]) -> pl.LazyFrame:

@@ -7,10 +7,11 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from c2c_fast.errors import C2CError, InputError, import_extra, listed, require_choice
+from c2c_fast.errors import C2CError, InputError, first_line, import_extra, listed, require_choice
 from c2c_fast.files.delimited import TextFile
 from c2c_fast.files.headers import ROWS_SEARCHED, Grid, find_header, missing_header, positions
 from c2c_fast.files.values import parse_columns
@@ -66,12 +67,15 @@ def reading(what: object, errors: tuple[type[Exception], ...] = (Exception,)) ->
     except (C2CError, MemoryError):
         raise
     except errors as error:
-        cause = str(error).strip().split("\n")[0]
+        cause = first_line(error)
         remedy = "Check that it is whole, and in the format that its ending names."
         if isinstance(error, UnicodeError) or "utf-8" in cause.lower():
             remedy = "Name its encoding, such as cp1252."
-        elif isinstance(error, csv.Error) or "fields" in cause:
-            remedy = "Check its separator, and that cells which hold one are quoted."
+        elif isinstance(error, csv.Error) or "fields" in cause or "CSV" in cause:
+            remedy = (
+                "Check its separator and its quotes. A cell that holds either must be quoted, with "
+                "no space before the opening quote, and with its own quotes doubled."
+            )
         raise InputError(f"Could not read {str(what)!r}: {cause!r}. {remedy}") from error
 
 
@@ -86,10 +90,20 @@ def read_sheets(path: Path, sheet: str | int | None) -> dict[str, pl.DataFrame]:
         if not chosen:
             raise InputError(f"{str(path)!r} has no sheet {sheet!r}, only {listed(names, 20)}.")
         names = [names[chosen[0]]]
-    return {
-        name: workbook.load_sheet(name, header_row=None, dtypes="string").to_polars()
-        for name in names
-    }
+    return {name: _read_cells(workbook, name) for name in names}
+
+
+def _read_cells(workbook: Any, sheet: str) -> pl.DataFrame:
+    """Read cells as text. That rounds numbers to nine decimals, so they are read again."""
+    text: pl.DataFrame = workbook.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
+    numbers = workbook.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
+    return text.with_columns(
+        pl.when(cells.cast(pl.Float64, strict=False) != exact)
+        .then(exact.cast(pl.String))
+        .otherwise(cells)
+        .alias(cells.name)
+        for cells, exact in zip(text, numbers, strict=True)
+    )
 
 
 def scan_typed(path: Path) -> pl.LazyFrame:
@@ -115,25 +129,35 @@ def scan_table(
     The `optional` ones may be absent.
     """
     required = [name for name in columns if name not in optional]
-    frames, has_semicolons, has_text = [], False, False
+    frames: list[pl.LazyFrame] = []
     for path in paths:
         with reading(path):
-            if format_of(path) == "text":
-                file = TextFile.open(path, options.encoding, options.separator)
-                frame = _without_blank_rows(file.scan(required))
-                has_semicolons, has_text = has_semicolons or file.separator == ";", True
-            elif format_of(path) == "excel":
-                frame, has_text = _without_blank_rows(_scan_sheet(path, required, options)), True
-            else:
-                frame = scan_typed(path)
-            frames.append(_with_names(frame, list(columns), required, path))
-            _require_same_columns(frames[0], frames[-1], paths[0], path)
-    with reading(paths[0] if len(paths) == 1 else f"{paths[0]} and the files after it"):
-        table = pl.concat(frames, how="diagonal_relaxed") if len(frames) > 1 else frames[0]
-        present = {name: kind for name, kind in columns.items() if name in table.collect_schema()}
-        return parse_columns(
-            table, present if has_text else {}, options.decimal, not has_semicolons
-        )
+            frame, separator = _scan_file(path, required, options)
+            # Later files take the first one's spelling of every heading.
+            names = frames[0].collect_schema().names() if frames else list(columns)
+            frame = _with_names(frame, names, required, path)
+            if format_of(path) in ("text", "excel"):
+                kinds = {
+                    name: kind for name, kind in columns.items() if name in frame.collect_schema()
+                }
+                frame = parse_columns(
+                    _without_blank_rows(frame), kinds, options.decimal, separator != ";"
+                )
+            frames.append(frame)
+            _require_same_columns(frames[0], frame, paths[0], path)
+    return pl.concat(frames, how="diagonal_relaxed") if len(frames) > 1 else frames[0]
+
+
+def _scan_file(
+    path: Path, names: Sequence[str], options: FileOptions
+) -> tuple[pl.LazyFrame, str | None]:
+    """Return a file's table, and its separator if it has one."""
+    if format_of(path) == "text":
+        file = TextFile.open(path, options.encoding, options.separator)
+        return file.scan(names), file.separator
+    return _scan_sheet(path, names, options) if format_of(path) == "excel" else scan_typed(
+        path
+    ), None
 
 
 def _scan_sheet(path: Path, names: Sequence[str], options: FileOptions) -> pl.LazyFrame:
@@ -179,7 +203,10 @@ def _with_names(
     renamed = {}
     for name in names:
         found = [heading[column] for column in positions(heading, name)]
-        if len(found) > 1 or any(h.startswith(f"{f}_duplicated_") for f in found for h in heading):
+        if len(found) > 1 or (
+            name in required
+            and any(h.startswith(f"{f}_duplicated_") for f in found for h in heading)
+        ):
             raise InputError(f"{str(path)!r} has more than one column {name!r}. Rename the others.")
         renamed.update(dict.fromkeys(found, name))
     return frame.rename(renamed)

@@ -67,7 +67,10 @@ def parse_columns(
     parsed = []
     for name, fact in facts.items():
         cell, kind = _cell(name), kinds[name]
-        if kind is None and fact["filled"] and fact["boolean"]:
+        if kind is None and not fact["filled"]:  # Other files of a glob may show its kind.
+            parsed.append(pl.lit(None).alias(name))
+            continue
+        if kind is None and fact["boolean"]:
             kind = "boolean"
         elif kind is None and (fact["padded"] or fact["numeric"] < 0.8 * fact["filled"]):
             continue

@@ -56,7 +56,9 @@ def sink_table(frame: pl.LazyFrame, destination: Path, named: Path) -> None:
 
 def as_flat(frame: pl.LazyFrame) -> pl.LazyFrame:
     """Join lists with semicolons, for a text file."""
-    lists = pl.selectors.list(~pl.selectors.nested())
+    lists = pl.selectors.list(
+        pl.selectors.string(include_categorical=True) | pl.selectors.numeric()
+    )
     flat = frame.with_columns(lists.cast(pl.List(pl.String)).list.join(";"))
     for name, dtype in flat.collect_schema().items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):

@@ -177,12 +177,14 @@ class Batch:
             self._scores[id(scorer)] = scorer, scores
         return self._scores[id(scorer)][1]
 
-    def best(self, scorer: Scorer) -> Array:
-        """Return the pair of each row's best code."""
+    def best(self, scorer: Scorer, lottery: str | None = None) -> Array:
+        """Return the pair of each row's best code. Naming a `lottery` breaks ties at random."""
         probability, best = self.scored(scorer).probability, np.empty(len(self), np.int64)
         pick_best(probability, self.start, best)
-        if scorer.random_ties:
-            break_ties(probability, self.start, uniform(self.keys, self.seed, "tie"), best)
+        if lottery or scorer.random_ties:
+            break_ties(
+                probability, self.start, uniform(self.keys, self.seed, lottery or "tie"), best
+            )
         return best
 
 

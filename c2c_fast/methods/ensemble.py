@@ -20,7 +20,13 @@ HOW = ("probability", "majority")
 
 def mixing_weights(weights: Iterable[float] | None, n_members: int) -> tuple[float, ...]:
     """Check a weight per member, and scale them to sum to 1."""
-    given = [1.0] * n_members if weights is None else list(weights)
+    given = (
+        [1.0] * n_members
+        if weights is None
+        else list(weights)
+        if isinstance(weights, Iterable)
+        else [weights]
+    )
     for weight in given:
         require_number("Each weight", weight)
     if len(given) != n_members or not any(given):
@@ -68,8 +74,7 @@ class Ensemble(Method):
             )
         object.__setattr__(self, "members", tuple(self.members))
         if self.weights is not None:
-            object.__setattr__(self, "weights", tuple(self.weights))
-        mixing_weights(self.weights, len(self.members))
+            object.__setattr__(self, "weights", mixing_weights(self.weights, len(self.members)))
 
     def parts(self) -> list[Method]:
         return [part for member in self.members for part in member.parts()]
@@ -102,7 +107,8 @@ class EnsembleScorer(Scorer):
         if self.how == "probability":
             probability = mix([each.probability for each in scores], self.weights)
         else:
-            probability = mix([_ballot(batch, member) for member in self.members], self.weights)
+            ballots = [_ballot(batch, member, seat) for seat, member in enumerate(self.members)]
+            probability = mix(ballots, self.weights)
         informed = [each.informed for each in scores if each.informed is not None]
         failures = [(each.failed, each.cause) for each in scores if each.failed is not None]
         any_informed = np.logical_or.reduce(informed) if informed else None
@@ -118,8 +124,8 @@ class EnsembleScorer(Scorer):
             member.check(links, encoder)
 
 
-def _ballot(batch: Batch, member: Scorer) -> Array:
+def _ballot(batch: Batch, member: Scorer, seat: int) -> Array:
     """Return 1 for each row's best code and 0 for the others, keeping the NaN of a failure."""
     ballot = batch.scored(member).probability * 0
-    ballot[batch.best(member)] += 1
+    ballot[batch.best(member, f"vote {seat}")] += 1
     return ballot

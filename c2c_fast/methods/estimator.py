@@ -9,7 +9,7 @@ import numpy as np
 from c2c_fast.encoding.evidence import Encoder
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.encoding.text import as_texts
-from c2c_fast.errors import InputError, import_extra, warn
+from c2c_fast.errors import InputError, first_line, import_extra, warn
 from c2c_fast.kernels import Array
 from c2c_fast.methods.base import Method, Scorer
 from c2c_fast.methods.design import Design
@@ -110,6 +110,8 @@ class Estimator(Method):
             codes = links.code_text.gather(links.start[group] + slots).to_list()
             estimator = _prepare(self.estimator, training.seed, codes, labels)
             weights = {weight_argument: rows.weight} if weight_argument else {}
+            if weights and type(estimator).__name__ == "CalibratedClassifierCV":
+                weights["sample_weight"] = rows.weight
             presented = inputs.present(rows, means)
             try:
                 return _Fitted(estimator.fit(presented, labels, **weights), slots, means)
@@ -151,8 +153,7 @@ class Estimator(Method):
 
 
 def _describe(error: Exception) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}"
+    return f"{type(error).__name__}: {first_line(error)}"
 
 
 def _weight_argument(estimator: Any) -> str | None:
@@ -161,11 +162,17 @@ def _weight_argument(estimator: Any) -> str | None:
         name, last = estimator.steps[-1]
         inner = _weight_argument(last)
         return inner and f"{name}__{inner}"
-    if hasattr(estimator, "refit"):  # A search passes them on.
+    if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):  # A search passes them on.
         return _weight_argument(estimator.estimator)
-    return (
-        "sample_weight" if "sample_weight" in inspect.signature(estimator.fit).parameters else None
-    )
+    if hasattr(estimator, "estimators"):  # So do voting and stacking, to every member.
+        takes = all(
+            _weight_argument(each) == "sample_weight"
+            for _, each in estimator.estimators
+            if each != "drop"
+        )
+    else:
+        takes = "sample_weight" in inspect.signature(estimator.fit).parameters
+    return "sample_weight" if takes else None
 
 
 def _prepare(template: Any, seed: int, codes: list[str], labels: Array) -> Any:
@@ -181,7 +188,9 @@ def _prepare(template: Any, seed: int, codes: list[str], labels: Array) -> Any:
             changes[name] = {label: by_code.get(code, 1) for label, code in enumerate(codes)}
     if changes:
         estimator.set_params(**changes)
-    return estimator if hasattr(estimator, "predict_proba") else _with_platt(estimator, labels)
+    # Stacking shows its predict_proba only once it is fitted.
+    is_probabilistic = hasattr(estimator, "predict_proba") or hasattr(estimator, "final_estimator")
+    return estimator if is_probabilistic else _with_platt(estimator, labels)
 
 
 def _with_platt(estimator: Any, labels: Array) -> Any:

@@ -6,10 +6,16 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList
-from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
-from c2c_fast.metrics.inputs import as_probabilities, as_series, is_table, require_same_length
+from c2c_fast.metrics.inputs import (
+    as_probabilities,
+    as_series,
+    comparable,
+    is_table,
+    match_classes,
+    require_same_length,
+)
 
 
 def class_stats(
@@ -35,9 +41,7 @@ def class_stats(
     ('1', 0.75, 1.0, 0.5, 0.875)
     """
     truth, predicted = as_series(truth, "truth"), as_series(predicted, "predicted")
-    require_same_length(truth, len(predicted), "predictions")
-    classes = _list_classes(truth, predicted)
-    actual, guess = classes.find(truth), classes.find(predicted)
+    classes, actual, guess = match_classes(truth, predicted)
     is_known = actual < len(classes)
     if not is_known.any():
         raise InputError("`truth` has no class in any row, so there is nothing to score.")
@@ -65,18 +69,9 @@ def class_stats(
         ).fill_nan(None)
 
 
-def _list_classes(truth: pl.Series, predicted: pl.Series) -> CodeList:
-    """List both sides' classes, spelt as the side that is text spells them."""
-    first, second = sorted(
-        (truth.unique(), predicted.unique()), key=lambda side: side.dtype.is_numeric()
-    )
-    known = CodeList.of(as_text(first))
-    return CodeList.of(pl.concat([known.codes, as_text(second.filter(~known.contains(second)))]))
-
-
 def _reported_classes(classes: CodeList, truth: pl.Series, positive: Any) -> list[int]:
     if positive is not None:
-        own = int(classes.find(pl.Series([positive]))[0])
+        own = int(classes.find(comparable(pl.Series([positive]), classes.codes))[0])
         if own == len(classes):
             raise InputError(
                 f"positive={positive!r} is none of the classes {listed(classes.codes)}."

@@ -1,8 +1,6 @@
 """One number for the error of predictions: of numbers, of probabilities or of bare classes."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +10,7 @@ from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import InputError, counted, listed, require_choice
 from c2c_fast.kernels.judging import read_truths
 from c2c_fast.metrics.formulas import CLASSIFIER_ERRORS, REGRESSION_ERRORS
-from c2c_fast.metrics.inputs import require_same_length
+from c2c_fast.metrics.inputs import comparable, match_classes, require_same_length
 from c2c_fast.tables.streams import ROWS_PER_PART
 from c2c_fast.tables.threads import map_in_threads
 
@@ -99,7 +97,7 @@ def error_of_probabilities(
     measure = choose_measure(error_type, is_classifier=True)
     require_same_length(truth, probabilities.height, "rows of probabilities")
     names = as_text(pl.Series(probabilities.columns, dtype=pl.String))
-    classes = CodeList.of(names)
+    classes, truth = CodeList.of(names), comparable(truth, names)
     columns = [probabilities.to_series(int(at)) for at in names.arg_sort()]
 
     def read(first: int) -> tuple[pl.DataFrame, bool]:
@@ -123,7 +121,7 @@ def error_of_probabilities(
 
 
 def error_of_classes(
-    predict: Callable[[], Any], truth: pl.Series, error_type: str, what: str
+    predicted: pl.Series, truth: pl.Series, error_type: str, what: str
 ) -> PredictionError:
     """Score a classifier that gives no probabilities."""
     if choose_measure(error_type, is_classifier=True) != "class_error":
@@ -131,10 +129,6 @@ def error_of_classes(
             f"{what} gives no probabilities, which error_type={error_type!r} needs. Use "
             "error_type='class_error', or calibrate it with sklearn's CalibratedClassifierCV."
         )
-    predicted = pl.Series(predict())
-    require_same_length(truth, len(predicted), "predictions")
-    rows = pl.LazyFrame({"truth": as_text(truth), "predicted": as_text(predicted)}).drop_nulls(
-        "truth"
-    )
-    hit = pl.col("truth").eq_missing(pl.col("predicted")).cast(pl.Float64)
-    return reduce_errors(rows.select(hit=hit), "class_error", True, len(truth))
+    classes, actual, guess = match_classes(truth, predicted)
+    hit = (actual == guess)[actual < len(classes)].astype(np.float64)
+    return reduce_errors(pl.LazyFrame({"hit": hit}), "class_error", True, len(truth))

@@ -1,13 +1,19 @@
 """Accept truths, predictions and probabilities in the forms that users hold them."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.text import distinct_text
-from c2c_fast.errors import InputError, listed
-from c2c_fast.tables.frames import as_eager
+from c2c_fast.encoding.codes import CodeList
+from c2c_fast.encoding.text import as_text
+from c2c_fast.errors import C2CError, InputError, first_line, listed
+from c2c_fast.kernels import Array
+from c2c_fast.tables.frames import as_eager, require_column
+
+IN_SAMPLE = "No data were given, so this is the error on the training rows, which flatters it."
 
 
 def is_table(values: Any) -> bool:
@@ -36,8 +42,12 @@ def as_probabilities(values: Any, truth: pl.Series) -> pl.DataFrame:
     if not isinstance(values, np.ndarray | list | tuple):
         frame = as_eager(values, "The probabilities")
     else:
-        matrix, classes = np.asarray(values, np.float64), truth.unique().drop_nulls().sort()
-        names = [distinct_text(classes[at : at + 1]).item() for at in range(len(classes))]
+        matrix, classes = np.asarray(values, np.float64), truth.unique()
+        names = (
+            as_text((classes if truth.dtype.is_numeric() else as_text(classes)).sort())
+            .drop_nulls()
+            .to_list()
+        )
         if len(names) != matrix.shape[1]:
             numbered = [str(column) for column in range(matrix.shape[1])]
             if not set(names) <= set(numbered):
@@ -60,3 +70,61 @@ def require_same_length(truth: pl.Series, n_rows: int, what: str) -> None:
         raise InputError(
             f"There are {len(truth):,} true values but {n_rows:,} {what}. Pass one of each per row."
         )
+
+
+def read_truth(frame: pl.DataFrame | None, target: Any) -> pl.Series:
+    """Return the true values, which `target` is or names."""
+    if target is None:
+        raise InputError("Pass the true values as `target`, or the name of their column.")
+    if frame is None or not isinstance(target, str):
+        return as_series(target, "target")
+    require_column(frame.schema, target, "`target`")
+    return frame[target]
+
+
+def select_inputs(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Return the columns that a model was fitted on."""
+    for name in names:
+        require_column(frame.schema, name, "an input of the model")
+    return pl.DataFrame([frame[name] for name in names])
+
+
+def match_classes(truth: pl.Series, predicted: pl.Series) -> tuple[CodeList, Array, Array]:
+    """Return the classes of both sides, and each side's numbers. 1, "01" and true are one class."""
+    require_same_length(truth, len(predicted), "predictions")
+    if truth.dtype != predicted.dtype:
+        truth = comparable(truth, as_text(predicted.unique()))
+        predicted = comparable(predicted, as_text(truth.unique()))
+    first, second = sorted(
+        (truth.unique(), predicted.unique()), key=lambda side: side.dtype.is_numeric()
+    )
+    known = CodeList.of(as_text(first))
+    classes = CodeList.of(pl.concat([known.codes, as_text(second.filter(~known.contains(second)))]))
+    return classes, classes.find(truth), classes.find(predicted)
+
+
+def comparable(labels: pl.Series, others: pl.Series) -> pl.Series:
+    """Turn Booleans into 0 and 1, if that is how the `others`, as text, are written."""
+    is_zero_one = others.drop_nulls().is_in(["0", "1"]).all()
+    return labels.cast(pl.Int8) if labels.dtype == pl.Boolean and is_zero_one else labels
+
+
+def no_data(what: str) -> InputError:
+    """Word the error for a model that cannot reach its training rows."""
+    return InputError(
+        f"{what} does not have its training rows at hand. Pass `data` to score it on."
+    )
+
+
+@contextlib.contextmanager
+def predicting(what: str) -> Iterator[None]:
+    """Turn whatever another library's model raises into an error that says whose it is."""
+    try:
+        yield
+    except (C2CError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{what} could not predict these rows: {first_line(error)}. Check that it is fitted, "
+            "and that the rows are like its training rows; or pass its predictions."
+        ) from error

@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.text import as_text
 from c2c_fast.engine import names
 from c2c_fast.errors import require_integer
@@ -35,7 +36,7 @@ def breaks(
     weight
         The column of survey weights.
     column
-        The probabilities to use; by default the first method's.
+        The probabilities to use; by default those of the first method that is no baseline.
     """
     rows = as_frame(harmonized, "harmonized").lazy()
     schema, amount = rows.collect_schema(), pl.lit(1.0)
@@ -54,7 +55,9 @@ def breaks(
         .collect()
     )
     share = pl.col("amount") / pl.col("amount").sum().over("period")
-    flows = flows.with_columns(as_text(flows["before"]), amount=share)
+    known = CodeList.of(flows["after"])
+    before = known.with_null.gather(known.find(flows["before"])).fill_null(as_text(flows["before"]))
+    flows = flows.with_columns(before=before, amount=share)
     sides = ("before", "after")
     long = (
         pl.concat(

@@ -1,6 +1,5 @@
 """`harmonize`: all waves of a study in one encoding."""
 
-import bisect
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,9 +10,11 @@ import polars as pl
 
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.encoding.codes import as_codes
+from c2c_fast.encoding.tally import tally_codes
 from c2c_fast.encoding.text import Vocabulary, as_text
 from c2c_fast.engine import names
 from c2c_fast.engine.fitted import Fitted
+from c2c_fast.engine.inventory import require_coverage
 from c2c_fast.engine.pruning import Pruning
 from c2c_fast.engine.recoder import Recoder
 from c2c_fast.engine.run import Run
@@ -28,9 +29,11 @@ from c2c_fast.errors import (
     suggestion,
 )
 from c2c_fast.kernels.pairs import offsets
+from c2c_fast.studies.periods import assign_schemes
 from c2c_fast.studies.revisions import Crossing, Panel, carry, certain, in_order
 from c2c_fast.tables.frames import Frame, Table, as_frame, require_column
 from c2c_fast.tables.memory import require_memory
+from c2c_fast.tables.partitions import partition
 from c2c_fast.tables.streams import ROWS_PER_PART, as_lazy, slices, stream, with_positions
 from c2c_fast.tables.threads import map_in_threads
 
@@ -120,17 +123,17 @@ class Study:
             )
         if panel and options.get("id") is None:
             raise InputError("panel=True needs `id`, the column that identifies a person.")
-        revisions = sorted(
-            ((self._as_period(key), key) for key in crosswalks), reverse=direction == "backward"
+        self.tally = tally_codes(
+            partition(frame, [time, code]), {"period": time, "code": code}, None
         )
-        self.rows_by_period, self.waves = self._list_waves(
-            sorted(start for start, _ in revisions), direction
-        )
+        revisions, self.waves = assign_schemes(self.tally["period"].rename(time), crosswalks)
+        if direction == "backward":  # From the wanted end on.
+            revisions, self.waves = revisions[::-1], [periods[::-1] for periods in self.waves[::-1]]
         self.models: list[Fitted] = []
         self.panels: list[Panel | None] = []
         # A revision beyond the last wave is not crossed, but one model is needed for the columns.
         n_crossed = max(1, *(scheme for scheme, periods in enumerate(self.waves) if periods))
-        for scheme, (_, key) in enumerate(revisions[:n_crossed]):
+        for scheme, key in enumerate(revisions[:n_crossed]):
             recoder = Recoder(code, code, crosswalks[key], direction, **options)
             self.models.append(self._fit(recoder, scheme, key, train))
             self.panels.append(self._link_panel(str(recoder.id), scheme) if panel else None)
@@ -138,38 +141,6 @@ class Study:
         self.batch_rows = int(
             np.clip(4 * _PAIRS_PER_BATCH // widest ** min(len(self.models), 2), 256, ROWS_PER_PART)
         )
-
-    def _as_period(self, key: Any) -> Any:
-        dtype = self.input_schema[self.time]
-        try:
-            if dtype.is_numeric():
-                return float(key)
-            if not dtype.is_temporal():
-                return str(key)
-            given = pl.Series([str(key)])
-            return given.str.to_datetime().cast(dtype).item()
-        except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-            raise InputError(
-                f"The period {key!r} cannot be compared with column {self.time!r}, which is "
-                f"{dtype}."
-            ) from error
-
-    def _list_waves(
-        self, starts: list[Any], direction: str
-    ) -> tuple[dict[Any, int], list[list[Any]]]:
-        """Return each period's rows, and each scheme's periods from the wanted end on."""
-        counts = dict(self.frame.lazy().group_by(period=self.time).len().collect().rows())
-        if None in counts or any(period != period for period in counts):
-            raise InputError(
-                f"Column {self.time!r} is missing for some rows, so their scheme is unknown. Fill "
-                "it in."
-            )
-        waves: list[list[Any]] = [[] for _ in range(len(starts) + 1)]
-        for period in sorted(counts):
-            waves[bisect.bisect_right(starts, period)].append(period)
-        return counts, [
-            periods[::-1] for periods in waves[::-1]
-        ] if direction == "backward" else waves
 
     def _rows_of(self, periods: list[Any]) -> Frame:
         wanted = pl.Series(periods, dtype=self.input_schema[self.time])
@@ -184,14 +155,23 @@ class Study:
             raise InputError(
                 f"No wave is in the scheme that the revision of {key!r} leads to, so there is "
                 "nothing to learn from. The periods are "
-                f"{listed(sorted(self.rows_by_period), 10)}. Check the period and `direction`; to "
-                "pass through a scheme with no wave, compose crosswalks with Crosswalk.then."
+                f"{listed(self.tally['period'].unique().sort(), 10)}. Check the period and "
+                "`direction`; to pass through a scheme with no wave, compose crosswalks with "
+                "Crosswalk.then."
             )
         try:
             taught = self._rows_of(ours if train == "all" else ours[-1:])
-            return recoder.fit(taught, self._rows_of(theirs[:1]) if theirs else None)._fitted
+            fitted = recoder.fit(taught, self._rows_of(theirs[:1]) if theirs else None)._fitted
+            for side, periods in (("target", ours), ("source", theirs)):
+                for period in periods:
+                    wave = self.tally.filter(period=period)
+                    codes = wave["code"].rename(self.code)
+                    require_coverage(
+                        recoder, fitted.links, codes, wave["rows"], side, f"rows of {period!r}"
+                    )
         except C2CError as error:
             raise type(error)(f"At the revision of {key!r}: {error}") from error
+        return fitted
 
     def _link_panel(self, id: str, scheme: int) -> Panel:
         seen = self._rows_of(self.waves[scheme] + self.waves[scheme + 1]).lazy()
@@ -224,7 +204,7 @@ class Study:
 
     def require_room(self) -> None:
         """Refuse a result that would not fit in memory, judging by a sample of the rows."""
-        n_rows = sum(self.rows_by_period.values())
+        n_rows = int(self.tally["rows"].sum())
         if n_rows > ROWS_PER_PART:
             sample = self.frame.lazy().gather_every(n_rows // 500).collect()
             result = self._harmonize(

@@ -53,7 +53,7 @@ def prune(
         Keep the ``"nonzero"`` candidates, the ``"highest"`` with their ties, the ``"highest1"``
         (of ties, the smaller code), or those with ``"morethan"`` the `threshold`.
     column
-        The probabilities that decide. By default the first method's, as for `Model.predict`.
+        The probabilities that decide. By default those of the first method that is no baseline.
     by
         The column, or columns, that identify an original row.
     """

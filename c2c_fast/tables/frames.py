@@ -23,7 +23,7 @@ def as_frame(table: Table, argument: str) -> Frame:
             f"{argument} must be a table, not a path. Read it first, with pl.scan_parquet or "
             "pl.read_csv; for a crosswalk, use Crosswalk.read."
         )
-    is_pandas = type(table).__module__.startswith("pandas")
+    is_pandas = type(table).__module__.startswith("pandas") and hasattr(table, "columns")
     if not (is_pandas or isinstance(table, Mapping) or hasattr(table, "__arrow_c_stream__")):
         raise InputError(
             f"{argument} must be a Polars, pandas, Arrow or DuckDB table, "
@@ -31,6 +31,8 @@ def as_frame(table: Table, argument: str) -> Frame:
         )
     if is_pandas:
         import_extra("pyarrow", "pandas", "Reading a pandas table")
+        periods = [name for name, dtype in table.dtypes.items() if str(dtype).startswith("period")]
+        table = table.astype(dict.fromkeys(periods, "string")) if periods else table
     try:
         return pl.DataFrame(table)
     except (ValueError, TypeError, pl.exceptions.PolarsError) as error:

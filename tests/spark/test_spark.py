@@ -119,3 +119,11 @@ def test_what_spark_cannot_do_is_refused_at_the_call(spark, model):
 def test_the_example_in_the_docs(spark, capsys):
     exec("\n".join(blocks("spark.md", "python")), {"spark": spark})
     assert "wei_auto_c2c" in capsys.readouterr().out
+
+
+def test_totals_of_a_model_that_reads_no_column(spark):
+    model = c2c.Recoder(None, methods=[]).fit({"code": list("xxxy")})
+    assert gathered(c2c_spark.totals(model, spark.range(400))).sort("g_new_c2c").rows() == [
+        ("x", 300),
+        ("y", 100),
+    ]

@@ -1,0 +1,63 @@
+"""Put a study's periods in order, and into the schemes that its revisions divide."""
+
+import bisect
+import datetime
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import polars as pl
+
+from c2c_fast.errors import InputError, listed
+
+
+def assign_schemes(
+    periods: pl.Series, revisions: Iterable[Any]
+) -> tuple[list[Any], list[list[Any]]]:
+    """Return the revisions in order, and the periods of each scheme, both from the oldest on."""
+    distinct = periods.unique().to_list()
+    if not distinct or any(period is None or period != period for period in distinct):
+        raise InputError(
+            f"Every row needs a period in column {periods.name!r}, and there must be rows."
+        )
+    place = _ordering(periods.dtype, periods.name, distinct)
+    try:
+        keys = sorted(revisions, key=place)
+        starts = list(map(place, keys))
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The periods {listed(revisions)} cannot be compared with column {periods.name!r}, "
+            f"which is {periods.dtype} and holds {listed(distinct, 3)}. Write them as it does."
+        ) from error
+    schemes: list[list[Any]] = [[] for _ in range(len(keys) + 1)]
+    for period in sorted(distinct, key=place):
+        schemes[bisect.bisect_right(starts, place(period))].append(period)
+    return keys, schemes
+
+
+def _ordering(dtype: pl.DataType, column: str, periods: list[Any]) -> Callable[[Any], Any]:
+    """Return a sort key for the column's periods, and for those that the user names."""
+    if dtype.is_numeric():
+        return float
+    if dtype.is_temporal():  # By the clock of the column's own time zone.
+        return lambda when: datetime.datetime.fromisoformat(str(when)).replace(tzinfo=None)
+    if isinstance(dtype, pl.Enum):
+        return dtype.categories.to_list().index
+    texts = list(map(str, periods))
+    has_one_pattern = len({re.sub(r"\d+", "9", text) for text in texts}) == 1
+    if not has_one_pattern or any(
+        re.search(r"(?<!\d)\d{1,2}\D+\d{4}", text) and _numbers(text)[0] < 100 for text in texts
+    ):
+        raise InputError(
+            f"The order of the periods in column {column!r} is unclear: {listed(sorted(texts))}. "
+            "Write them with the year first, as in 2010Q1, or as numbers, dates or a pl.Enum."
+        )
+    return _numbers
+
+
+def _numbers(period: Any) -> tuple[int, ...]:
+    """Read "2010Q1" as (2010, 1), so that wave 9 comes before wave 10."""
+    numbers = tuple(map(int, re.findall(r"\d+", str(period))))
+    if not numbers:
+        raise ValueError(period)
+    return numbers
