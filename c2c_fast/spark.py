@@ -246,6 +246,9 @@ class _SparkParts:
             take(convert(pl.DataFrame(schema=_polars_schema(self.df)))) if total is None else total
         )
 
+    def joined(self) -> Partitions:
+        return self
+
     def collect(self) -> list[Any]:
         raise InputError(
             "A method asked for the training rows, which Spark does not collect. Fit it on a "

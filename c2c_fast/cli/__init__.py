@@ -1,5 +1,7 @@
 """The `c2c` command. Nothing here imports Polars or Numba until a command runs."""
 
+import contextlib
+import gc
 import os
 import signal
 import sys
@@ -15,23 +17,28 @@ from c2c_fast.files.scratch import remove_unfinished
 
 def main() -> None:
     """Run the command line, and end at once and cleanly on Ctrl-C or a scheduler's SIGTERM."""
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status: list[int | str | None] = [1]
+    status = [1]
 
     def work() -> None:
         try:
             c2c(prog_name="c2c")
         except SystemExit as end:
-            status[0] = end.code
+            status[0] = int(end.code or 0)
 
     # Python runs signal handlers in the main thread, and not while that is inside a Polars query.
     worker = threading.Thread(target=work, daemon=True)
     worker.start()
     while worker.is_alive():
         worker.join(0.1)
-    sys.exit(status[0])
+    remove_unfinished()
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status[0])  # Unloading Numba and Polars would add a tenth to a small job.
 
 
 def _stop(number: int, _: FrameType | None) -> None:

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from c2c_fast.encoding.skills import cut_lists
 from c2c_fast.errors import require_integer
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets, owners
@@ -40,17 +41,14 @@ def postings(
     link_code = (random.integers(900, size=n_groups)[owners(link_start)] + np.arange(n_links)) % 900
     sector = np.where(random.random(n) < 0.3, link_code[link] % _SECTORS, skewed(_SECTORS, n))
 
-    posting = owners(offsets(1 + random.poisson(_SKILLS_PER_POSTING - 1, n)))
+    skill_start = offsets(1 + random.poisson(_SKILLS_PER_POSTING - 1, n))
+    posting = owners(skill_start)
     themes = skewed(n_skills, (n_links + n_groups, _SKILLS_PER_THEME))
     origin = random.random(len(posting))
     theme = np.where(origin < 0.15, link[posting], n_links + group[posting])
     themed = themes[theme, skewed(_SKILLS_PER_THEME, len(posting))]
     skill = np.where(origin < 0.75, themed, skewed(n_skills, len(posting)))
     skill_names = pl.Series([f"skill {number:05d}" for number in range(n_skills)])
-    long = pl.LazyFrame(
-        {"posting": pl.Series(posting).set_sorted(), "skills": skill_names.gather(skill)}
-    )
-    lists = long.group_by("posting", maintain_order=True).agg("skills").collect(engine="in-memory")
     return pl.DataFrame(
         {
             "general_id": "ad" + pl.Series(random.permutation(n)).cast(pl.String).str.zfill(8),
@@ -59,6 +57,6 @@ def postings(
             ).gather(group),
             "code": code_names.gather(link_code[link]),
             "sector": pl.Series([chr(ord("A") + each) for each in range(_SECTORS)]).gather(sector),
-            "skills": lists["skills"],
+            "skills": cut_lists(skill_names.gather(skill), skill_start),
         }
     )

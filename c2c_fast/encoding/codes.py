@@ -83,8 +83,24 @@ class CodeList:
         return found, missed[near >= 0]
 
     def _match_numbers(self, values: pl.Series) -> Array:
-        # Only distinct values are written as text, which is the slow step.
+        """Match only the distinct values, since writing numbers as text is slow."""
+        if values.dtype.is_integer() and len(values) and not values.has_nulls():
+            low, high = int(values.min()), int(values.max())  # type: ignore[arg-type]
+            if 0 <= low <= high < 8 * len(values):
+                index, table = (
+                    values.to_numpy().astype(np.intp, copy=False),
+                    np.zeros(high + 1, np.int32),
+                )
+                table[index] = 1
+                present = np.flatnonzero(table)
+                table[present] = self._match_distinct(pl.Series(values.name, present))
+                return table.take(index)
         distinct = values.unique().drop_nulls()
+        found = self._match_distinct(distinct)
+        matched = values.replace_strict(distinct, found, default=len(self), return_dtype=pl.Int32)
+        return matched.to_numpy(writable=True)
+
+    def _match_distinct(self, distinct: pl.Series) -> Array:
         keys, numbers = self._by_number
         text = as_codes(distinct, self.missing_codes)
         position = keys.exact(text)
@@ -92,13 +108,11 @@ class CodeList:
         if len(ambiguous):
             number = text[int(ambiguous[0])]
             raise InputError(
-                f"Column {values.name!r} is numeric, and {number} fits more than one code: "
+                f"Column {distinct.name!r} is numeric, and {number} fits more than one code: "
                 f"{listed(self.codes.filter(as_number(self.codes) == number))}. "
                 "Read the column as text."
             )
-        found = np.where(position >= 0, numbers[position], len(self)).astype(np.int32)
-        matched = values.replace_strict(distinct, found, default=len(self), return_dtype=pl.Int32)
-        return matched.to_numpy(writable=True)
+        return np.where(position >= 0, numbers[position], len(self)).astype(np.int32)
 
     def _index_by(self, keys: pl.Series) -> tuple[Vocabulary, Array]:
         """Map each key to its only code, or to -1; a last -1 serves keys that are not found."""

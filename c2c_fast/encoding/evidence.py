@@ -11,6 +11,7 @@ from c2c_fast.encoding.rows import Rows, Tokens
 from c2c_fast.encoding.text import Vocabulary, as_text, distinct_text, is_text, require_scalar
 from c2c_fast.errors import InputError, LimitError, listed
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.moments import copy_column
 from c2c_fast.kernels.pairs import offsets
 from c2c_fast.kernels.tokens import keep_known
 from c2c_fast.tables.frames import require_column
@@ -174,17 +175,16 @@ class Encoder:
         return Rows(self._encode_numbers(frame), levels, skills, n_skills, sector)
 
     def _encode_numbers(self, frame: pl.DataFrame) -> Array:
-        columns = np.empty((len(self.numeric), frame.height))
-        for column, feature in zip(columns, self.numeric, strict=True):
-            column[:] = frame[feature.name].cast(pl.Float64).to_numpy()
-            low, high = np.fmin.reduce(column, initial=0), np.fmax.reduce(column, initial=0)
-            if max(-low, high) > MAX_MAGNITUDE:
-                extreme = np.unique(column[np.abs(column) > MAX_MAGNITUDE]).tolist()
+        numbers = np.empty((frame.height, len(self.numeric)))
+        for column, feature in enumerate(self.numeric):
+            values = frame[feature.name].cast(pl.Float64).to_numpy()
+            if copy_column(values, numbers, column) > MAX_MAGNITUDE:
+                extreme = np.unique(values[np.abs(values) > MAX_MAGNITUDE]).tolist()
                 raise InputError(
                     f"Feature {feature.name!r} has infinite or enormous values: {listed(extreme)}. "
                     "Replace them with null, which counts as no evidence."
                 )
-        return np.ascontiguousarray(columns.T)
+        return numbers
 
     def _encode_skills(self, lists: pl.Series, n_distinct: Array) -> Tokens:
         values, n_known = _flatten(lists), len(self.skill_names)

@@ -9,7 +9,7 @@ import polars as pl
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.text import Vocabulary
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, sort_by_key
+from c2c_fast.kernels.pairs import find_links, normalise, offsets, owners, ranges, sort_by_key
 from c2c_fast.tables.arrays import require, require_index, require_offsets
 from c2c_fast.tables.threads import cached
 
@@ -92,10 +92,10 @@ class Links:
 
     def find(self, group: Array, code: Array) -> Array:
         """Return the link from each group to each real code, or -1 if there is none."""
-        width = np.int64(len(self.targets) + 1)
-        keys, wanted = self.group * width + self.code, group * width + code
-        link = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1).astype(np.int32)
-        return np.where((keys[link] == wanted) & (code < len(self.targets)), link, -1)
+        link = np.empty(len(group), np.int32)
+        real = np.where(code < len(self.targets), code, -1)
+        find_links(group, real, self.start, self.code, link)
+        return link
 
     def memberships(self, label: Array, is_wanted: Array) -> tuple[Array, Array]:
         """Pair rows of these classes with each link to their class, in the wanted groups."""

@@ -71,7 +71,7 @@ class Rows:
     @property
     def has_features(self) -> Array:
         """Whether each row has a value for any feature."""
-        if self.numbers.size and not np.isnan(self.numbers[:, 0]).any():
+        if self.numbers.size and not np.isnan(self.numbers[:, 0].sum()):
             return np.ones(len(self), bool)
         return np.asarray(~np.isnan(self.numbers).all(axis=1) | (self.levels >= 0).any(axis=1))
 

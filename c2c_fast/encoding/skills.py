@@ -6,8 +6,11 @@ import polars as pl
 from c2c_fast.encoding.text import as_text, require_scalar
 from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.hashing import find_keys, index_keys
 from c2c_fast.kernels.pairs import offsets, owners, ranges, sort_by_key
-from c2c_fast.tables.frames import Frame, Table, as_eager, as_frame, require_column
+from c2c_fast.tables.frames import Frame, Table, as_eager, as_frame, gather, require_column
+from c2c_fast.tables.streams import ROWS_PER_PART
+from c2c_fast.tables.threads import map_in_threads
 
 
 def with_skills(
@@ -61,60 +64,69 @@ def _collect_lists(ids: pl.Series, holders: pl.Series, skills: pl.Series) -> pl.
     # A table grouped by posting, the usual case, needs one look-up per posting, not per skill.
     is_grouped = 2 * holders.head(1000).rle_id().n_unique() < len(holders.head(1000))
     if is_grouped:
-        begins = holders.ne_missing(holders.shift()).arg_true()
-        run_first = begins.to_numpy().astype(np.int64)
-        run_size, holders = np.diff(run_first, append=len(skills)), holders.gather(begins)
-    own, run_holder = _number_ids(ids, holders)
-    n_strays = int((run_holder == len(ids)).sum())
+        run_first = np.append(0, (holders[1:] != holders[:-1]).arg_true().to_numpy() + 1)
+        run_size, holders = np.diff(run_first, append=len(skills)), holders.gather(run_first)
+    own, holder = _number_ids(ids, holders)
+    n_strays = int((holder < 0).sum())
     if len(ids) and n_strays and n_strays == len(holders):
         raise InputError(
             f"The postings and the skills share no id in column {ids.name!r}. The postings have "
             f"{listed(ids.head(3))} and the skills have {listed(holders.head(3))}. "
             "Check that the tables belong together, and that they write ids the same way."
         )
-    order, start = sort_by_key(run_holder, len(ids) + 2)
+    # Skills of no posting sort first. Their list is dropped, and an empty one takes its place.
+    order, start = sort_by_key(holder + 1, len(ids) + 1)
     if is_grouped:
         run_start = offsets(run_size[order])
         order, start = ranges(run_first[order], run_start), run_start[start]
     if n_strays:
-        logger.info("%s of skills belong to no posting.", counted(start[-2] - start[-3], "row"))
-    start = start[:-2]
-    listed_skills = pl.LazyFrame(
-        {
-            "number": pl.Series(owners(start)).set_sorted(),
-            "skill": skills.gather(order[: start[-1]]),
-        }
-    )
-    # On sorted keys the in-memory engine builds the lists without moving a value.
-    grouped = listed_skills.group_by("number", maintain_order=True).agg("skill")
-    lists = grouped.collect(engine="in-memory")["skill"]
+        logger.info("%s of skills belong to no posting.", counted(start[1], "row"))
+    if n_strays or (holder[1:] < holder[:-1]).any():
+        skills = gather(skills.to_frame(), order[start[1] :]).to_series()
+    lists = cut_lists(skills, start[1:] - start[1])
     if len(lists) == len(ids):
         return lists
-    place = np.full(len(ids) + 2, len(lists))
-    place[np.flatnonzero(np.diff(start))] = np.arange(len(lists))
+    place = np.full(len(ids) + 1, len(lists))
+    place[np.flatnonzero(np.diff(start[1:]))] = np.arange(len(lists))
     return lists.append(pl.Series([[]], dtype=lists.dtype)).gather(place[own])
 
 
-def _number_ids(ids: pl.Series, holders: pl.Series) -> tuple[Array, Array]:
-    """Number ids by the first posting that has them.
+def cut_lists(values: pl.Series, start: Array) -> pl.Series:
+    """Return a list for each segment of the values that is not empty."""
+    long = pl.LazyFrame({"list": pl.Series(owners(start)).set_sorted(), "value": values})
+    # On sorted keys the in-memory engine builds the lists without moving a value.
+    return (
+        long.group_by("list", maintain_order=True).agg("value").collect(engine="in-memory")["value"]
+    )
 
-    A holder that is no posting gets `len(ids)`, and a posting with no id `len(ids) + 1`.
+
+def _number_ids(ids: pl.Series, holders: pl.Series) -> tuple[Array, Array]:
+    """Give each id, and each holder of a skill, the first posting that has it, or -1.
+
+    This is a join, but a table of hashes stays in the cache, and is several times as fast.
     """
-    if ids.dtype != holders.dtype:
+    if ids.dtype != holders.dtype or not (ids.dtype.is_integer() or ids.dtype == pl.String):
         by_number = ids.dtype.is_numeric() or holders.dtype.is_numeric()
         ids, holders = (_comparable(side, by_number) for side in (ids, holders))
-    index = pl.LazyFrame({"id": ids}).with_row_index("number")
-    is_unique = ids.n_unique() == len(ids) and not ids.has_nulls()
-    if not is_unique:
-        index = index.unique("id", keep="first")
+    seed = 0
+    while (
+        found := _look_up(ids.rechunk(), pl.concat([ids, holders], rechunk=False), seed)
+    ) is None:
+        seed += 1
+    return found[: len(ids)], found[len(ids) :]
 
-    def look_up(values: pl.Series, absent: int) -> Array:
-        found = pl.LazyFrame({"id": values}).join(index, "id", "left", maintain_order="left")
-        numbers = found.select(pl.col("number").cast(pl.Int32).fill_null(absent))
-        return numbers.collect().to_series().to_numpy(writable=True)
 
-    own = np.arange(len(ids)) if is_unique else look_up(ids, len(ids) + 1)
-    return own, look_up(holders, len(ids))
+def _look_up(ids: pl.Series, wanted: pl.Series, seed: int) -> Array | None:
+    """Return None if two different values have one hash under this seed."""
+    keys = ids.hash(seed).to_numpy()
+    table, found = index_keys(keys), np.empty(len(wanted), np.int32)
+
+    def is_right(first: int) -> bool:
+        part, own = wanted.slice(first, ROWS_PER_PART), found[first : first + ROWS_PER_PART]
+        find_keys(part.hash(seed).to_numpy(), keys, table, own)
+        return bool(ids.gather(own[own >= 0]).eq_missing(part.filter(own >= 0)).all())
+
+    return found if all(map_in_threads(is_right, range(0, len(wanted), ROWS_PER_PART))) else None
 
 
 def _comparable(ids: pl.Series, by_number: bool) -> pl.Series:

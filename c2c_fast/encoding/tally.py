@@ -16,15 +16,16 @@ def tally_codes(parts: Partitions, keys: Mapping[str, str], weight: str | None) 
     """
     names = list(keys)
 
+    rows, amount = pl.len().cast(pl.Int64), pl.col("weight")
+
     def take(part: pl.DataFrame) -> pl.DataFrame:
         for column in keys.values():
             require_scalar(column, part.schema[column])
         codes = pl.DataFrame({name: part[column] for name, column in keys.items()})
-        rows = pl.len().cast(pl.Int64)
         if weight is None:
-            counts = codes.group_by(names).agg(rows=rows)
-            return counts.with_columns(counted="rows", weight=pl.col("rows").cast(pl.Float64))
-        amount = pl.col("weight")
+            # The streaming engine is faster, but does not repeat its float sums to the last digit.
+            counts = codes.lazy().group_by(names).agg(rows=rows)
+            return counts.with_columns(counted="rows", weight=pl.col("rows") * 1.0).collect()
         weighted = codes.with_columns(weight=read_weights(part, weight)).group_by(names)
         return weighted.agg(
             rows=rows, counted=(amount > 0).sum().cast(pl.Int64), weight=amount.sum()
@@ -34,4 +35,4 @@ def tally_codes(parts: Partitions, keys: Mapping[str, str], weight: str | None) 
         return pl.concat([left, right]).group_by(names).sum()
 
     # Sorted, so that later float sums do not depend on the order of a hash table.
-    return parts.reduce(take, merge).sort(names)
+    return parts.joined().reduce(take, merge).sort(names)

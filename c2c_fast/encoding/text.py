@@ -39,8 +39,10 @@ def as_text(values: pl.Series) -> pl.Series:
     text = values.cast(pl.String)
     if values.dtype.is_decimal():
         return text.str.replace(TRAILING_ZEROS, "$1")
-    # Text that looks the same is the same, however accents and spaces were typed.
-    text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True).str.strip_chars()
+    if text.str.len_bytes().sum() > text.str.len_chars().sum():
+        # Text that looks the same is the same, however accents and spaces were typed.
+        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    text = text.str.strip_chars()
     return text.set(text == "", None)
 
 
@@ -85,8 +87,10 @@ class Vocabulary:
 
     def exact(self, text: pl.Series) -> Array:
         """Return each text's number, or -1."""
-        numbers = text.cast(self._enum, strict=False).to_physical().cast(pl.Int32)
-        return (numbers.fill_null(-1) if numbers.has_nulls() else numbers).to_numpy(writable=True)
+        numbers = text.cast(self._enum, strict=False).to_physical()
+        if numbers.has_nulls():
+            numbers = numbers.cast(pl.Int32).fill_null(-1)
+        return numbers.to_numpy().astype(np.int32)
 
     def find(self, values: pl.Series) -> Array:
         """Return the number of each value once it is written as trimmed text, or -1."""

@@ -35,7 +35,7 @@ class Inventory:
         if self.links.dual_coded:
             group = self.links.match_groups(frame, settings.source)[0]
         label = _classes(self.links, group, self.links.targets.find(frame[settings.target]))
-        return np.where((label >= 0) & (self.class_rows[label] > 0), label, -1)
+        return np.where((label >= 0) & (self.class_rows.take(label) > 0), label, -1)
 
 
 def _classes(links: Links, group: Array | None, code: Array) -> Array:

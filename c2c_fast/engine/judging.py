@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import polars as pl
@@ -15,6 +15,7 @@ from c2c_fast.engine.run import block_size, cut_blocks
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.judging import reduce_rows
 from c2c_fast.methods.base import Batch
+from c2c_fast.methods.priors import PriorScorer
 from c2c_fast.metrics.formulas import METRICS
 from c2c_fast.report.build import COMPARED, Figures, build_report
 from c2c_fast.report.report import Report
@@ -35,8 +36,22 @@ class Cases:
     report_code: Array  # the true code, in the report's links
     weight: Array
 
-    def __getitem__(self, some: slice) -> "Cases":
+    def __getitem__(self, some: slice | Array) -> "Cases":
         return Cases(*(getattr(self, each.name)[some] for each in fields(self)))
+
+    def merged(self, n_links: int) -> tuple["Cases", Array, Array]:
+        """Merge the cases of each true link, which a prior cannot tell apart.
+
+        Also return how many each stands for, and where each case went.
+        """
+        key = self.true_link.astype(np.intp)
+        key[key < 0] = n_links + np.arange(np.count_nonzero(key < 0))
+        count = np.bincount(key)
+        place = (np.cumsum(count > 0) - 1)[key]
+        example = np.empty(np.count_nonzero(count), np.intp)
+        example[place] = np.arange(len(key))
+        weight = np.bincount(place, self.weight).astype(np.float64)
+        return replace(self[example], weight=weight), count[count > 0], place
 
 
 class Judge:
@@ -50,33 +65,47 @@ class Judge:
 
     def add(self, fitted: Fitted, cases: Cases, account: Account) -> None:
         """Score every fitted method on some cases."""
-        targets = self.links.targets
-        # The null code gets a place of its own, apart from true codes that the model never saw.
-        link_code = np.append(targets.find(fitted.links.targets.codes), len(targets) + 1)[
-            fitted.links.code
+        priors = [
+            name for name, scorer in fitted.scorers.items() if isinstance(scorer, PriorScorer)
         ]
-        used = [
-            name for name in (fitted.id, *fitted.encoder.columns) if name and name in self.frame
-        ]
-        frame = self.frame.select(pl.selectors.by_name(*dict.fromkeys(used)))
-
-        def judge_block(some: slice) -> dict[str, Figures]:
-            own = cases[some]
-            batch = fitted.batch(lambda: gather(frame, own.row), own.group, own.row, fitted.encoder)
-            figures = {
-                name: self._measure(fitted, name, batch, own, link_code) for name in fitted.scorers
-            }
-            account.add_failures(batch, fitted.scorers)
-            return figures
-
-        blocks = cut_blocks(fitted.links.size[cases.group], block_size(fitted.scorers.values()))
-        for figures in map_in_threads(judge_block, blocks):
-            for name, own in figures.items():
-                self._figures[name].append(own)
+        models = [name for name in fitted.scorers if name not in priors]
+        merged, count, place = cases.merged(len(fitted.links))
+        figures = {
+            name: replace(own, losses=own.losses.take(place, axis=1))
+            for name, own in self._measure_all(fitted, priors, merged, count, account).items()
+        }
+        if models:
+            figures |= self._measure_all(fitted, models, cases, np.ones_like(place), account)
+        for name in fitted.scorers:
+            self._figures[name].append(figures[name])
         self._cases.append(cases)
 
+    def _measure_all(
+        self, fitted: Fitted, methods: list[str], cases: Cases, count: Array, account: Account
+    ) -> dict[str, Figures]:
+        targets, encoder = self.links.targets, fitted.encoder
+        # The null code gets a place of its own, apart from true codes that the model never saw.
+        link_code = np.append(targets.find(fitted.links.targets.codes), len(targets) + 1)
+        link_code = link_code[fitted.links.code]
+        used = [name for name in (fitted.id, *encoder.columns) if name and name in self.frame]
+        frame = self.frame.select(pl.selectors.by_name(*dict.fromkeys(used)))
+
+        def measure_block(some: slice) -> list[Figures]:
+            own = cases[some]
+            batch = fitted.batch(lambda: gather(frame, own.row), own.group, own.row, encoder)
+            account.add_failures(batch, methods)
+            return [
+                self._measure(fitted, name, batch, own, count[some], link_code) for name in methods
+            ]
+
+        most_pairs = block_size(fitted.scorers[name] for name in methods)
+        blocks = map_in_threads(
+            measure_block, cut_blocks(fitted.links.size[cases.group], most_pairs)
+        )
+        return dict(zip(methods, map(Figures.merge, zip(*blocks, strict=True)), strict=True))
+
     def _measure(
-        self, fitted: Fitted, name: str, batch: Batch, cases: Cases, link_code: Array
+        self, fitted: Fitted, name: str, batch: Batch, cases: Cases, count: Array, link_code: Array
     ) -> Figures:
         scorer, n_codes = fitted.scorers[name], len(self.links.targets) + 2
         rows, expected = np.empty((5, len(batch))), np.zeros(len(link_code))
@@ -88,21 +117,24 @@ class Judge:
             fitted.links.is_dead_end[batch.group], cases.weight,
             rows, expected, calibration, histogram,
         )  # fmt: skip
-        columns = dict(zip(("weight", "p", "hit", "squares", "confidence"), rows, strict=True))
-        losses = pl.DataFrame({"number": cases.report_group, **columns}).select(
-            "number", "weight", "confidence", **METRICS
+        reduced = pl.DataFrame(
+            dict(zip(("weight", "p", "hit", "squares", "confidence"), rows, strict=True))
         )
-        scored = losses if columns["weight"].all() else losses.filter(pl.col("weight") > 0)
-        by_group = (
-            scored.with_columns(pl.exclude("number", "weight") * pl.col("weight"))
-            .group_by("number")
-            .agg(pl.all().sum(), n_test=pl.len())
+        losses = reduced.select("confidence", **METRICS)
+        weighted = losses.with_columns(pl.all() * reduced["weight"]).with_columns(
+            reduced["weight"], number=cases.report_group, n_test=count
         )
-        surplus = np.bincount(link_code, expected, n_codes) - np.bincount(
-            cases.report_code, rows[0], n_codes
+        if not rows[0].all():
+            weighted = weighted.filter(pl.col("weight") > 0)
+        true_weight = np.bincount(cases.report_code, rows[0], n_codes)
+        return Figures(
+            scorer.complexity,
+            weighted.group_by("number").sum(),
+            np.array([losses[metric].to_numpy() for metric in COMPARED], np.float32),
+            np.bincount(link_code, expected, n_codes) - true_weight,
+            calibration,
+            histogram,
         )
-        compared = np.array([losses[metric].to_numpy() for metric in COMPARED], np.float32)
-        return Figures(scorer.complexity, by_group, compared, surplus, calibration, histogram)
 
     def report(
         self, groups: pl.DataFrame, id: str | None, design: str, notes: Sequence[str]

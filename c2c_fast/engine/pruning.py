@@ -29,17 +29,20 @@ class Pruning:
         """Prune rows that are in order of person, then code. Return the kept positions and rows."""
         above = {"nonzero": 0.0, "morethan": float(self.threshold)}.get(self.how, np.inf)
         is_kept, sizes = np.empty(pairs.height, bool), np.empty(len(start) - 1, np.int32)
-        mark_kept(_as_floats(pairs[column]), start, above, self.how == "highest", is_kept, sizes)
+        mark_kept(
+            pairs[column].cast(pl.Float64).to_numpy(),
+            start,
+            above,
+            self.how == "highest",
+            is_kept,
+            sizes,
+        )
         kept, start = np.flatnonzero(is_kept).astype(np.uint32), offsets(sizes)
         pairs, changed = gather(pairs, kept), []
         for name in names.weight_columns(pairs.columns):
-            shares = _as_floats(pairs[name])
+            shares = pairs[name].cast(pl.Float64).to_numpy(writable=True)
             normalise(shares, start)
             changed.append(pl.Series(name, shares, nan_to_null=True))
         if names.REPEATS in pairs:
             changed.append(pl.Series(names.REPEATS, np.repeat(sizes, sizes)))
         return kept, pairs.with_columns(changed)
-
-
-def _as_floats(values: pl.Series) -> Array:
-    return values.cast(pl.Float64).to_numpy(writable=True)

@@ -22,8 +22,8 @@ from c2c_fast.tables.streams import ROWS_PER_PART, as_lazy, slices, stream, with
 from c2c_fast.tables.threads import map_in_threads
 
 # A block's probabilities stay in the cache, unless a model per group makes large blocks pay.
-_PAIRS_PER_BLOCK = 1 << 19
-_GROUPWISE_FACTOR = 16
+_PAIRS_PER_BLOCK = 1 << 20
+_GROUPWISE_FACTOR = 8
 _STREAMED_BLOCK_BYTES = 1 << 25
 
 
@@ -46,7 +46,7 @@ def cut_blocks(sizes: Array, most_pairs: int) -> list[slice]:
     n_blocks = -(-total // most_pairs)
     if n_blocks < 2:
         return [slice(0, len(sizes))]
-    ends = np.unique(np.searchsorted(offsets(sizes), np.linspace(0, total, n_blocks + 1).round()))
+    ends = np.unique(np.searchsorted(offsets(sizes), np.arange(n_blocks + 1) * total // n_blocks))
     return [slice(int(low), int(high)) for low, high in itertools.pairwise(ends)]
 
 
@@ -70,6 +70,8 @@ class Run:
         self.columns = list(dict.fromkeys(name for name in named if name and name in schema))
         self._most_pairs = block_size(fitted.scorers[name] for name in step.methods)
         self._most_rows = ROWS_PER_PART * self._most_pairs // _PAIRS_PER_BLOCK
+        if not step.visits_pairs:  # Then nothing needs to stay in the cache.
+            self._most_rows *= 4
 
     def eager(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Return the whole result, having announced misses before any work."""
@@ -78,7 +80,7 @@ class Run:
         matched = list(map_in_threads(lambda part: self._match(*part, account), parts))
         account.announce()
         if self.step.expands:
-            n_pairs = sum(int(self.fitted.links.size[part.group].sum()) for part in matched)
+            n_pairs = sum(int(self.fitted.links.size.take(part.group).sum()) for part in matched)
             require_memory(
                 n_pairs * self._bytes_per_pair(),
                 f"A result of {n_pairs:,} rows",
@@ -147,7 +149,7 @@ class Run:
         links, source = self.fitted.links, self.fitted.source
         group, respelt = links.match_groups(frame, source)
         account.add(rows_in=frame.height, respelt=len(respelt))
-        if source is not None and (is_missed := links.is_dead_end[group]).any():
+        if source is not None and (is_missed := links.is_dead_end.take(group)).any():
             account.add_misses(frame[source].filter(is_missed))
         return _Matched(frame, position, group)
 
@@ -170,7 +172,7 @@ class Run:
                 if not self.step.visits_pairs:
                     yield part
                     continue
-                for rows in cut_blocks(self.fitted.links.size[part.group], most_pairs):
+                for rows in cut_blocks(self.fitted.links.size.take(part.group), most_pairs):
                     yield _Matched(part.frame[rows], part.position[rows], part.group[rows])
 
         return map_in_threads(work, blocks())

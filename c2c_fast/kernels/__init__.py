@@ -24,7 +24,8 @@ def kernel(function: _Function) -> _Function:
 
     Callers supply the threads: Numba's own parallel layers abort or hang inside thread pools.
     """
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    # Inlined, a helper's arrays need no reference counts, which threads would contend for.
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": True}
     try:
         return cast(_Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # Neither the install nor the home folder is writable.

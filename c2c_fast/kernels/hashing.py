@@ -64,3 +64,31 @@ def fold_sets(start: Array, members: Array, keys: Array) -> None:
         for position in range(start[row], start[row + 1]):
             keys[row] += _mix(np.uint64(members[position]))
         keys[row] = _mix(keys[row])
+
+
+def index_keys(keys: Array) -> Array:
+    """Build an open-addressing table that holds the first position of each key."""
+    table = np.full(2 << len(keys).bit_length(), -1, np.int32)
+    _insert(keys, table)
+    return table
+
+
+@kernel
+def _probe(key: np.uint64, keys: Array, table: Array) -> int:
+    slot = np.int64(key >> np.uint64(20)) & (len(table) - 1)
+    while table[slot] >= 0 and keys[table[slot]] != key:
+        slot = (slot + 1) & (len(table) - 1)
+    return int(slot)
+
+
+@kernel
+def _insert(keys: Array, table: Array) -> None:
+    for position in range(len(keys) - 1, -1, -1):
+        table[_probe(keys[position], keys, table)] = position
+
+
+@kernel
+def find_keys(wanted: Array, keys: Array, table: Array, out: Array) -> None:
+    """Write the first position of each wanted key, or -1."""
+    for row in range(len(wanted)):
+        out[row] = table[_probe(wanted[row], keys, table)]

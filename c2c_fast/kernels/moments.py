@@ -88,3 +88,13 @@ def pool_classes(values: Array, label: Array, first: Array, last: Array, out: Ar
             own = values[label[link]]
             for column in range(len(own)):
                 pooled[column] += own[column]
+
+
+@kernel
+def copy_column(values: Array, matrix: Array, column: int) -> float:
+    """Write a column of the matrix, and return its largest magnitude, NaN aside."""
+    largest = 0.0
+    for row in range(len(values)):
+        matrix[row, column] = values[row]
+        largest = abs(values[row]) if abs(values[row]) > largest else largest
+    return largest

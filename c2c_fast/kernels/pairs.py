@@ -4,6 +4,8 @@ import numpy as np
 
 from c2c_fast.kernels import Array, kernel
 
+_STRIDE = 16
+
 
 def offsets(sizes: Array) -> Array:
     """Turn the sizes of consecutive segments into their boundaries."""
@@ -14,24 +16,38 @@ def offsets(sizes: Array) -> Array:
 
 def ranges(first: Array, start: Array) -> Array:
     """Concatenate the ranges that begin at `first` and have the segments' sizes."""
-    out = np.empty(start[-1], np.uint32)
+    out = np.empty(start[-1] + _STRIDE, np.uint32)
     _fill_ranges(first.astype(np.int64, copy=False), start, 1, out)
-    return out
+    return out[:-_STRIDE]
 
 
 def owners(start: Array) -> Array:
     """Return the number of the segment that each element is in."""
-    out = np.empty(start[-1], np.uint32)
+    out = np.empty(start[-1] + _STRIDE, np.uint32)
     _fill_ranges(np.arange(len(start) - 1), start, 0, out)
-    return out
+    return out[:-_STRIDE]
 
 
 @kernel
 def _fill_ranges(first: Array, start: Array, step: int, out: Array) -> None:
+    # Whole strides overshoot into the next segment, but are one vector store and no branch.
     for row in range(len(first)):
-        segment, value = out[start[row] : start[row + 1]], first[row]
-        for slot in range(len(segment)):
-            segment[slot] = value + step * slot
+        for position in range(start[row], start[row + 1], _STRIDE):
+            stride, value = out[position:], first[row] + step * (position - start[row])
+            for slot in range(_STRIDE):
+                stride[slot] = value + step * slot
+
+
+@kernel
+def find_links(group: Array, code: Array, link_start: Array, link_code: Array, out: Array) -> None:
+    """Write the link from each row's group to its code, or -1."""
+    for row in range(len(out)):
+        low, size = link_start[group[row]], link_start[group[row] + 1] - link_start[group[row]]
+        while size > 1:
+            half = size >> 1
+            low += half * (link_code[low + half] <= code[row])
+            size -= half
+        out[row] = low if link_code[low] == code[row] else -1
 
 
 @kernel

@@ -4,21 +4,33 @@ import numpy as np
 
 from c2c_fast.kernels import Array, kernel
 
+_LANES = 64
+
 
 @kernel
 def interpolate(values: Array, knots: Array, scores: Array, out: Array) -> None:
-    """Map each column through its `knots` to its `scores`, linearly, and flat beyond the ends."""
-    for row in range(len(values)):
+    """Map each column through its `knots` to its `scores`, linearly, and flat beyond the ends.
+
+    The number of knots is one more than a power of two.
+    """
+    value, low = np.empty(_LANES), np.empty(_LANES, np.uint64)
+    for first in range(0, len(values), _LANES):
+        n_lanes = min(_LANES, len(values) - first)
         for column in range(values.shape[1]):
-            value, low, size = values[row, column], 0, knots.shape[1] - 1
-            while size > 1:
-                half = size >> 1
-                low += half * (knots[column, low + half] <= value)
-                size -= half
-            width = knots[column, low + 1] - knots[column, low]
-            part = min(max((value - knots[column, low]) / width, 0.0), 1.0) if width > 0 else 0.0
-            score = scores[column, low] + part * (scores[column, low + 1] - scores[column, low])
-            out[row, column] = np.nan if np.isnan(value) else score
+            own, their = knots[column], scores[column]
+            for lane in range(n_lanes):
+                value[lane], low[lane] = values[first + lane, column], 0
+            # Many searches step together, so that none waits for its own last comparison.
+            half = (len(own) - 1) >> 1
+            while half:
+                for lane in range(n_lanes):
+                    low[lane] += np.uint64(half * (own[low[lane] + np.uint64(half)] <= value[lane]))
+                half >>= 1
+            for lane in range(n_lanes):
+                left, right = low[lane], low[lane] + np.uint64(1)
+                part = (value[lane] - own[left]) / max(own[right] - own[left], 1e-300)
+                part = 0.0 if part < 0 else 1.0 if part > 1 else part  # NaN stays NaN.
+                out[first + lane, column] = their[left] + part * (their[right] - their[left])
 
 
 @kernel

@@ -129,12 +129,12 @@ class Batch:
     @cached
     def size(self) -> Array:
         """Each row's number of candidates."""
-        return np.asarray(self.links.size[self.group])
+        return self.links.size.take(self.group)
 
     @cached
     def first(self) -> Array:
         """Each row's first link."""
-        return np.asarray(self.links.start[self.group])
+        return self.links.start.take(self.group)
 
     @cached
     def start(self) -> Array:
@@ -207,7 +207,7 @@ class AdditiveScorer(Scorer):
         return rows.has_features
 
     def _informed(self, batch: Batch) -> Array:
-        return np.asarray((self.fitted[batch.group] >= 0) & self.has_evidence(batch.rows))
+        return np.asarray((self.fitted.take(batch.group) >= 0) & self.has_evidence(batch.rows))
 
     def score(self, batch: Batch) -> Scores:
         scores, informed = batch.per_pair(self.log_prior), self._informed(batch)

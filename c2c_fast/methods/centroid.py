@@ -1,5 +1,6 @@
 """The twelve rules that compare a row's skills with each candidate's smoothed profile."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -25,7 +26,10 @@ from c2c_fast.methods.priors import PriorScorer
 from c2c_fast.methods.tokens import TokenTable, TokenTerm, count_tokens, fields_of, skill_counts
 from c2c_fast.methods.training import Training
 from c2c_fast.tables.arrays import require, require_array
+from c2c_fast.tables.threads import map_in_threads
 
+# A fixed number, so that the order of the sums does not depend on the threads.
+_SKILL_RANGES = 16
 # Each rule, and the family of the term that one of a row's skills adds to it.
 DISTANCES = {
     "multinomial_nb": kernels.LOG,
@@ -145,14 +149,22 @@ def _emphasis(training: Training, distance: str) -> Array:
 
 def _vocabulary_sum(training: Training, distance: str, alpha: float, beta: float) -> Array:
     """Return, per link, the part of a rule that runs over all skills and not just a row's."""
-    links, out = training.links, np.zeros(len(training.links))
-    if distance in ("bernoulli_nb", "l2") or distance.endswith("cosine"):
-        table = training.once(_profiles)
+    links = training.links
+    if distance not in ("bernoulli_nb", "l2") and not distance.endswith("cosine"):
+        return np.zeros(len(links))
+    table, emphasis = training.once(_profiles), training.once(_emphasis, distance)
+    blend = training.once(_blend, False, alpha, beta)
+
+    def sum_skills(first: int, last: int) -> Array:
+        out = np.empty(len(links))
         kernels.sum_vocabulary(
-            DISTANCES[distance], training.once(_emphasis, distance), table.entry_start, table.owner,
-            table.value, links.group, links.start, training.once(_blend, False, alpha, beta), out,
+            DISTANCES[distance], emphasis[first:last], table.entry_start[first:], table.owner,
+            table.value, links.group, links.start, blend, out,
         )  # fmt: skip
-    return out
+        return out
+
+    cuts = itertools.pairwise(np.arange(_SKILL_RANGES + 1) * len(emphasis) // _SKILL_RANGES)
+    return np.asarray(sum(map_in_threads(lambda cut: sum_skills(*cut), cuts)))
 
 
 def _sector_tokens(rows: Rows, n_sectors: int) -> Tokens:

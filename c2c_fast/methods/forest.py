@@ -24,6 +24,8 @@ from c2c_fast.methods.groupwise import (
 from c2c_fast.methods.training import Training
 from c2c_fast.tables.arrays import require, require_array, require_index, require_offsets
 
+_SMALL_GROUP = 10_000  # rows × classes
+
 
 class _Forest(NamedTuple):
     frame: Array
@@ -68,8 +70,9 @@ class RandomForest(Method):
             origin = np.nan_to_num(np.fmin.reduce(matrix, axis=0))
             frame = np.stack([origin, column_means(matrix, rows.weight)])
             seeds = np.random.MT19937([training.seed, group])
-            trees = self._grow_trees(_points(matrix, frame), slot, rows.weight, seeds)
-            return _flatten(trees, np.unique(slot), frame)
+            slots, label = np.unique(slot, return_inverse=True)
+            trees = self._grow_trees(_points(matrix, frame), label, rows.weight, seeds)
+            return _flatten(trees, slots, frame)
 
         forests = sets.fit_each(training, grow)
         return ForestScorer(
@@ -87,21 +90,24 @@ class RandomForest(Method):
             vote_share=stack([forest.vote_share for forest in forests], np.float32),
         )
 
-    def _grow_trees(self, points: Array, slot: Array, weight: Array, seeds: Any) -> list[Any]:
+    def _grow_trees(self, points: Array, label: Array, weight: Array, seeds: Any) -> list[Any]:
         """Grow single trees: scikit-learn's forest spends longer on checks than on small trees."""
         from sklearn import config_context
-        from sklearn.tree import DecisionTreeClassifier
+        from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-        random, chances = np.random.RandomState(seeds), weight / weight.sum()
-        grower = DecisionTreeClassifier(
-            max_features="sqrt", min_samples_leaf=self.min_leaf, random_state=random
-        )
-        trees = []
+        # Squared error on class indicators is the Gini impurity, and skips the checks of labels.
+        n_classes = int(label.max()) + 1
+        is_small = len(label) * n_classes < _SMALL_GROUP
+        kind = DecisionTreeRegressor if is_small else DecisionTreeClassifier
+        target = np.eye(n_classes)[label] if is_small else label
+        random = np.random.RandomState(seeds)
+        grower = kind(max_features="sqrt", min_samples_leaf=self.min_leaf, random_state=random)
+        bounds, trees = np.cumsum(weight)[:-1] / weight.sum(), []
         with config_context(assume_finite=True, skip_parameter_validation=True):
             for _ in range(self.n_trees):
-                drawn = random.choice(len(slot), len(slot), p=chances)
-                times = np.bincount(drawn, minlength=len(slot)).astype(np.float64)
-                trees.append(grower.fit(points, slot, times, check_input=False).tree_)
+                drawn = np.searchsorted(bounds, np.sort(random.random(len(label))))
+                times = np.bincount(drawn, minlength=len(label)).astype(np.float64)
+                trees.append(grower.fit(points, target, times, check_input=False).tree_)
         return trees
 
 
@@ -116,7 +122,8 @@ def _flatten(trees: list[Any], slots: Array, frame: Array) -> _Forest:
     start = offsets(np.array([tree.node_count for tree in trees]))
     column = np.maximum(np.concatenate([tree.feature for tree in trees]), -1)
     right = np.concatenate([tree.children_right for tree in trees]) + start[owners(start)]
-    shares = np.concatenate([tree.value[:, 0] for tree in trees]) * (column < 0)[:, None]
+    shares = np.concatenate([tree.value for tree in trees]).reshape(len(column), -1)
+    shares[column >= 0] = 0
     node, own = np.nonzero(shares)
     return _Forest(
         frame,

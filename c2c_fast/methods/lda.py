@@ -130,7 +130,7 @@ class LDAScorer(AdditiveScorer):
         return {"features": self._add_features}
 
     def _add_features(self, batch: Batch, chosen: Array, out: Array) -> None:
-        fitted = np.where(chosen, self.fitted[batch.group], -1)
+        fitted = np.where(chosen, self.fitted.take(batch.group), -1)
         self.discriminant.add(self.design.matrix(batch.rows), fitted, batch, out)
 
     def check(self, links: Links, encoder: Encoder) -> None:

@@ -90,11 +90,12 @@ def _scores_by_class(
     if probabilities is None:
         return {}
     if is_table(probabilities):
-        frame = as_probabilities(probabilities, truth)
-        columns = dict(zip(classes.find(pl.Series(frame.columns)).tolist(), frame, strict=True))
+        by_name = as_probabilities(probabilities, truth)
+        numbers = classes.find(pl.Series(list(by_name))).tolist()
+        columns = dict(zip(numbers, map(pl.Series, by_name.values()), strict=True))
         if not set(columns) & set(reported):
             raise InputError(
-                f"The probabilities' columns, {listed(frame.columns)}, must be named for the "
+                f"The probabilities' columns, {listed(by_name)}, must be named for the "
                 f"classes {listed(classes.codes)}."
             )
     elif len(reported) > 1:

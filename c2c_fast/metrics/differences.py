@@ -20,8 +20,10 @@ def mean_difference(ours: Array, theirs: Array, weight: Array, unit: Array) -> t
     if total == 0:
         return math.nan, math.nan
     mean = float((difference * weight).sum() / total)
-    n_units = int(np.count_nonzero(np.bincount(unit)))
+    by_unit = np.bincount(unit, (difference - mean) * weight)
+    is_present = np.zeros(len(by_unit), bool)
+    is_present[unit] = True
+    n_units = int(np.count_nonzero(is_present))
     if n_units < 2:
         return mean, math.nan
-    by_unit = np.bincount(unit, (difference - mean) * weight)
     return mean, math.sqrt(np.square(by_unit).sum() * n_units / (n_units - 1)) / float(total)

@@ -1,6 +1,7 @@
 """One number for the error of predictions: of numbers, of probabilities or of bare classes."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -8,8 +9,9 @@ import polars as pl
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import InputError, counted, listed, require_choice
+from c2c_fast.kernels import Array
 from c2c_fast.kernels.judging import read_truths
-from c2c_fast.metrics.formulas import CLASSIFIER_ERRORS, REGRESSION_ERRORS
+from c2c_fast.metrics.formulas import CLASSIFIER_ERRORS, REGRESSION_ERRORS, SUMMED_ERRORS
 from c2c_fast.metrics.inputs import comparable, match_classes, require_same_length
 from c2c_fast.tables.streams import ROWS_PER_PART
 from c2c_fast.tables.threads import map_in_threads
@@ -46,19 +48,27 @@ def choose_measure(error_type: str, is_classifier: bool) -> str:
     return error_type
 
 
+def _sum_terms(rows: pl.LazyFrame, measure: str, is_classifier: bool) -> tuple[float, int]:
+    term = (CLASSIFIER_ERRORS if is_classifier else REGRESSION_ERRORS)[measure]
+    if "weight" in rows.collect_schema():
+        term = term * pl.col("weight") / pl.col("weight").mean()
+    total, n_rows = rows.select(total=term.sum(), n_rows=pl.len()).collect().row(0)
+    return total, n_rows
+
+
+def _as_error(total: float, n_rows: int, measure: str, n_given: int) -> PredictionError:
+    if not n_rows:
+        raise InputError("No row has a true value, so there is nothing to score.")
+    error = PredictionError(total if measure in SUMMED_ERRORS else total / n_rows)
+    error.measure, error.n_rows, error.n_left_out = measure, n_rows, n_given - n_rows
+    return error
+
+
 def reduce_errors(
     rows: pl.LazyFrame, measure: str, is_classifier: bool, n_given: int
 ) -> PredictionError:
     """Sum or average a measure over rows with the columns of `formulas`, and perhaps a weight."""
-    term, is_mean = (CLASSIFIER_ERRORS if is_classifier else REGRESSION_ERRORS)[measure]
-    if "weight" in rows.collect_schema():
-        term = term * pl.col("weight") / pl.col("weight").mean()
-    total, n_rows = rows.select(total=term.sum(), n_rows=pl.len()).collect().row(0)
-    if not n_rows:
-        raise InputError("No row has a true value, so there is nothing to score.")
-    error = PredictionError(total / n_rows if is_mean else total)
-    error.measure, error.n_rows, error.n_left_out = measure, n_rows, n_given - n_rows
-    return error
+    return _as_error(*_sum_terms(rows, measure, is_classifier), measure, n_given)
 
 
 def _refuse_missing(n_missing: int) -> None:
@@ -91,33 +101,41 @@ def error_of_numbers(predicted: pl.Series, truth: pl.Series, error_type: str) ->
 
 
 def error_of_probabilities(
-    probabilities: pl.DataFrame, truth: pl.Series, error_type: str
+    probabilities: Mapping[str, Array], truth: pl.Series, error_type: str
 ) -> PredictionError:
     """Score a classifier from a column per class. A class with no column has probability 0."""
     measure = choose_measure(error_type, is_classifier=True)
-    require_same_length(truth, probabilities.height, "rows of probabilities")
-    names = as_text(pl.Series(probabilities.columns, dtype=pl.String))
+    names = as_text(pl.Series(list(probabilities), dtype=pl.String))
+    columns = [
+        column
+        for _, column in sorted(
+            zip(names, probabilities.values(), strict=True), key=lambda each: each[0]
+        )
+    ]
+    require_same_length(truth, len(columns[0]) if columns else 0, "rows of probabilities")
     classes, truth = CodeList.of(names), comparable(truth, names)
-    columns = [probabilities.to_series(int(at)) for at in names.arg_sort()]
 
-    def read(first: int) -> tuple[pl.DataFrame, bool]:
+    def sum_part(first: int) -> tuple[float, int, int]:
         own = truth.slice(first, ROWS_PER_PART)
-        matrix = np.array([column.slice(first, ROWS_PER_PART).to_numpy() for column in columns])
+        matrix = np.array([column[first : first + ROWS_PER_PART] for column in columns])
         true_class, (p, hit) = classes.find(own), np.empty((2, len(own)))
         read_truths(matrix, true_class, p, hit)
-        rows, is_listed = pl.DataFrame({"p": p, "hit": hit}), true_class < len(classes)
-        rows = rows if is_listed.all() else rows.filter(as_text(own).is_not_null())
+        rows, n_listed = (
+            pl.DataFrame({"p": p, "hit": hit}),
+            int(np.count_nonzero(true_class < len(classes))),
+        )
+        rows = rows if n_listed == len(own) else rows.filter(as_text(own).is_not_null())
         _refuse_missing(int(rows["p"].is_nan().sum()))
-        return rows, bool(is_listed.any())
+        return *_sum_terms(rows.lazy(), measure, True), n_listed
 
-    parts = list(map_in_threads(read, range(0, max(len(truth), 1), ROWS_PER_PART)))
-    rows = pl.concat([rows for rows, _ in parts], rechunk=False)
-    if rows.height and not any(has_listed for _, has_listed in parts):
+    parts = map_in_threads(sum_part, range(0, max(len(truth), 1), ROWS_PER_PART))
+    total, n_rows, n_listed = map(sum, zip(*parts, strict=True))
+    if n_rows and not n_listed:
         raise InputError(
             f"No true value, such as {listed(truth.drop_nulls().head(3))}, is one of the classes "
             f"{listed(names)}. Name each probability column for its class."
         )
-    return reduce_errors(rows.lazy(), measure, True, len(truth))
+    return _as_error(total, n_rows, measure, len(truth))
 
 
 def error_of_classes(

@@ -21,17 +21,15 @@ METRICS = {
     "zero_rate": (_p < FLOOR).cast(pl.Float64),
 }
 
-# Each error measure: the row's term, and whether the terms are averaged or only summed.
-REGRESSION_ERRORS = {
-    "mse": (_residual**2, True),
-    "sse": (_residual**2, False),
-    "mad": (_residual.abs(), True),
-}
+# Each error measure's term for a row. The first of each kind is its default.
+REGRESSION_ERRORS = {"mse": _residual**2, "sse": _residual**2, "mad": _residual.abs()}
 CLASSIFIER_ERRORS = {
-    "LL": (_p.log(), False),
-    "mLL": (_p.log(), True),
-    "dev": (-2 * _p.log(), False),
-    "mse": (METRICS["brier"], True),
-    "sse": (METRICS["brier"], False),
-    "class_error": (1 - METRICS["accuracy"], True),
+    "LL": _p.log(),
+    "mLL": _p.log(),
+    "dev": -2 * _p.log(),
+    "mse": METRICS["brier"],
+    "sse": METRICS["brier"],
+    "class_error": 1 - METRICS["accuracy"],
 }
+# The others are averaged.
+SUMMED_ERRORS = ("sse", "LL", "dev")

@@ -34,34 +34,38 @@ def as_series(values: Any, argument: str) -> pl.Series:
     return (values if isinstance(values, pl.Series) else pl.Series(values)).rename(argument)
 
 
-def as_probabilities(values: Any, truth: pl.Series) -> pl.DataFrame:
-    """Return a column of probabilities per class, named for it.
+def as_probabilities(values: Any, truth: pl.Series) -> dict[str, Array]:
+    """Return each class's probabilities, by its name.
 
     A bare matrix has its columns in the order of the sorted classes, as in scikit-learn.
     """
-    if not isinstance(values, np.ndarray | list | tuple):
-        frame = as_eager(values, "The probabilities")
-    else:
-        matrix, classes = np.asarray(values, np.float64), truth.unique()
-        names = (
-            as_text((classes if truth.dtype.is_numeric() else as_text(classes)).sort())
-            .drop_nulls()
-            .to_list()
-        )
-        if len(names) != matrix.shape[1]:
-            numbered = [str(column) for column in range(matrix.shape[1])]
-            if not set(names) <= set(numbered):
-                raise InputError(
-                    f"The probabilities have {matrix.shape[1]} columns, but the truth has the "
-                    f"classes {listed(names)}. Pass a frame with a column named for each class."
-                )
-            names = numbered
-        frame = pl.DataFrame(dict(zip(names, matrix.T, strict=True)))
+    if isinstance(values, np.ndarray | list | tuple):
+        matrix = np.asarray(values, np.float64)
+        return dict(zip(_name_columns(matrix.shape[1], truth), matrix.T, strict=True))
+    frame = as_eager(values, "The probabilities")
     if others := [name for name, dtype in frame.schema.items() if not dtype.is_numeric()]:
         raise InputError(
             f"Probabilities are numbers, but {listed(others)} is not. Pass a column per class only."
         )
-    return frame.cast(pl.Float64)
+    return {column.name: column.cast(pl.Float64).to_numpy() for column in frame}
+
+
+def _name_columns(n_columns: int, truth: pl.Series) -> list[str]:
+    numbered = [str(column) for column in range(n_columns)]
+    if (
+        truth.dtype.is_integer()
+        and pl.Series([truth.min(), truth.max()]).is_in(range(n_columns)).all()
+    ):
+        return numbered
+    classes = truth.unique()
+    ordered = (classes if truth.dtype.is_numeric() else as_text(classes)).sort()
+    names = as_text(ordered).drop_nulls().to_list()
+    if len(names) != n_columns and not set(names) <= set(numbered):
+        raise InputError(
+            f"The probabilities have {n_columns} columns, but the truth has the classes "
+            f"{listed(names)}. Pass a frame with a column named for each class."
+        )
+    return names if len(names) == n_columns else numbered
 
 
 def require_same_length(truth: pl.Series, n_rows: int, what: str) -> None:

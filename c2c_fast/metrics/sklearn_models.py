@@ -48,7 +48,7 @@ def sklearn_error(
         columns = dict(
             zip(as_texts(model.classes_.tolist()), predicted.T.astype(float), strict=True)
         )
-        error = measures.error_of_probabilities(pl.DataFrame(columns), truth, error_type)
+        error = measures.error_of_probabilities(columns, truth, error_type)
     elif is_classifier(model):
         error = measures.error_of_classes(
             as_series(predicted, "predicted"), truth, error_type, name

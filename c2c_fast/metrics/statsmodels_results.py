@@ -33,7 +33,7 @@ def statsmodels_error(
         return measures.error_of_numbers(pl.Series(predicted), truth, error_type)
     if predicted.ndim == 1:
         predicted = np.column_stack([1 - predicted, predicted])
-    probabilities = pl.DataFrame(dict(zip(classes, predicted.T, strict=True)))
+    probabilities = dict(zip(classes, predicted.T, strict=True))
     return measures.error_of_probabilities(probabilities, truth, error_type)
 
 

@@ -10,7 +10,6 @@ from c2c_fast.engine import names
 from c2c_fast.engine.pruning import Pruning
 from c2c_fast.errors import InputError, counted
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import offsets
 from c2c_fast.methods.ensemble import mix, mixing_weights
 from c2c_fast.methods.registry import BASELINES
 from c2c_fast.tables.frames import (
@@ -64,8 +63,10 @@ def prune(
     for key in keys or (names.INDEX,):
         require_column(schema, key, "`by`")
 
+    by_code = how in ("highest1", "morethan") and names.CODE in schema  # To break ties.
+
     def prune_all(table: pl.DataFrame) -> pl.DataFrame:
-        order, start = _persons(table, keys or (names.INDEX,), by_code=how != "nonzero")
+        order, start = _persons(table, keys or (names.INDEX,), by_code)
         changing = dict.fromkeys(
             [deciding, *names.weight_columns(schema), *({names.REPEATS} & set(schema))]
         )
@@ -86,17 +87,25 @@ def prune(
 
 def _persons(table: pl.DataFrame, keys: Sequence[str], by_code: bool) -> tuple[Array | None, Array]:
     """Return the order by person and code (None if the rows have it), and persons' boundaries."""
-    sorting = [*keys, *([names.CODE] if by_code and names.CODE in table else [])]
-    columns, order = pl.DataFrame([table[name] for name in sorting]), None
-    if not columns.is_sorted(sorting, nulls_last=True):
-        order = (
-            columns.select(pl.arg_sort_by(sorting, nulls_last=True, maintain_order=True))
-            .to_series()
-            .to_numpy()
+    person = table[keys[0]]
+    if len(keys) > 1 or not person.dtype.is_integer() or person.has_nulls():
+        person = pl.DataFrame([table[key] for key in keys]).to_struct().rank("dense")
+    numbers, order = person.to_numpy(), None
+    is_new = numbers[1:] != numbers[:-1]
+    is_in_order = not (numbers[1:] < numbers[:-1]).any()
+    if is_in_order and by_code:
+        codes = table[names.CODE]
+        is_in_order = not ((codes[1:] < codes[:-1]) & pl.Series(~is_new)).any()
+    if not is_in_order:
+        sorting = pl.DataFrame(
+            {"person": person} | ({"code": table[names.CODE]} if by_code else {})
         )
-        columns = gather(columns, order)
-    person = columns[keys[0]] if len(keys) == 1 else columns.select(keys).to_struct()
-    return order, offsets(person.rle().struct.field("len").to_numpy())
+        order = (
+            sorting.select(pl.arg_sort_by(sorting.columns, nulls_last=True)).to_series().to_numpy()
+        )
+        is_new = np.diff(numbers[order]) != 0
+    bounds = np.concatenate([[0], np.flatnonzero(is_new) + 1, [len(numbers)]])
+    return order, bounds if len(numbers) else bounds[:1]
 
 
 def _require_single_persons(shares: pl.Series, start: Array, keys: Sequence[str]) -> None:

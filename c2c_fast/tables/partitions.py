@@ -25,6 +25,9 @@ class Partitions(Protocol):
     ) -> Result:
         """Summarise each part, and merge the summaries."""
 
+    def joined(self) -> "Partitions":
+        """Join frames that are in memory into one, for a query that Polars spreads by itself."""
+
     def collect(self) -> list[Any]:
         """Bring every part into memory."""
 
@@ -62,6 +65,9 @@ class _InMemory:
     ) -> Result:
         return functools.reduce(merge, map_in_threads(take, self.parts))
 
+    def joined(self) -> Partitions:
+        return _InMemory([pl.concat(self.parts, rechunk=False)])
+
     def collect(self) -> list[Any]:
         return self.parts
 
@@ -79,6 +85,9 @@ class _Streamed:
     ) -> Result:
         summaries = map_in_threads(lambda part: take(self.convert(part)), stream(self.frame))
         return functools.reduce(merge, summaries)
+
+    def joined(self) -> Partitions:
+        return self
 
     def collect(self) -> list[Any]:
         return list(map_in_threads(self.convert, stream(self.frame)))
