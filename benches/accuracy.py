@@ -55,20 +55,16 @@ def judge_pairs(pairs, column, name):
 
 def dual_coded(folder):
     """Links are the pairs seen 3 times. Even persons train, old code hidden; odd ones test."""
-    people, features = (
-        pl.read_parquet(folder / "dual/gss_1980_2010.parquet"),
-        ["age", "sex", "educ", "income"],
-    )
+    people = pl.read_parquet(folder / "dual/gss_1980_2010.parquet")
+    features = ["age", "sex", "educ", "income"]
     for title, old, new in (
         ("GSS occupations", "occ80", "occ10"),
         ("GSS industries", "ind80", "ind10"),
     ):
         rows = people.drop_nulls([old, new]).filter(pl.len().over(old, new) >= 3)
         links, is_even = rows.select(old=old, new=new).unique(), pl.col("person") % 2 == 0
-        train, test = (
-            rows.filter(is_even).select(*features, code=new),
-            rows.filter(~is_even).select(*features, code=old, truth=new),
-        )
+        train = rows.filter(is_even).select(*features, code=new)
+        test = rows.filter(~is_even).select(*features, code=old, truth=new)
         model = c2c.Recoder(
             crosswalk=c2c.Crosswalk(links), methods=["balanced", "auto"], features=features
         ).fit(train, test)
@@ -132,10 +128,8 @@ def skill_sets(folder):
 
 def drift_and_noise():
     """Thin the later wave by a random factor per code, and shuffle its features into noise."""
-    data, random = (
-        survey(60_000, n_groups=150, k=5, n_codes=400, truth=True),
-        np.random.default_rng(1),
-    )
+    data = survey(60_000, n_groups=150, k=5, n_codes=400, truth=True)
+    random = np.random.default_rng(1)
     noise = data.new.with_columns(data.new.select(data.features).reverse())
     for drift in (0, 0.3, 1):
         keep = random.lognormal(0, drift, 400)[noise["code"].cast(int) - 100_000]

@@ -22,7 +22,11 @@ from benches.harness import (
 from benches.simulate import survey
 
 DATA = Path(__file__).parents[1] / "data"
-COPY = "import polars as pl; pl.scan_ipc('{}').sink_parquet('{}')"
+# A fortieth of the output, held in memory and written forty times, so that reading costs little.
+COPY = """import polars as pl
+out = pl.scan_parquet('{0}/out.parquet')
+part = out.head(out.select(pl.len()).collect().item() // 40).collect()
+pl.concat([part] * 40).lazy().sink_parquet('{0}/copy.parquet')"""
 DUCKDB = """import duckdb; duckdb.sql('''copy (
     with counts as (select code as new, count(*) as n from '{0}/new.parquet' group by 1),
     shares as (
@@ -81,15 +85,9 @@ def large_jobs(table, folder):
     assert_allclose(_totals(folder / "out.parquet", "wei_lda_c2c").sum(), 10_000_000)
     job = "File to file, 10,000,000, lda"
     table.within(job, ours, "1,000,000 rows", million, 11)
-    # Uncompressed Arrow is the cheapest source from which Polars can write the same rows.
-    pl.scan_parquet(folder / "out.parquet").sink_ipc(
-        folder / "out.arrow", compression="uncompressed"
+    table.within(
+        job, ours, "Polars writing that output", measure_command("-c", COPY.format(folder)), 1.3
     )
-    floor = measure_command(
-        "-c", COPY.format(folder / "out.arrow", folder / "copy.parquet"), repeats=2
-    )
-    (folder / "out.arrow").unlink()
-    table.within(job, ours, "Polars writing that output", floor._replace(peak=None), 1.3)
     duck = measure_command("-c", DUCKDB.format(folder), repeats=2)
     assert_allclose(
         *(_totals(folder / name, "wei_freq_c2c") for name in ("out.parquet", "duck.parquet"))
@@ -125,11 +123,9 @@ def small_jobs(table, folder):
     c2c.Recoder(crosswalk=c2c.Crosswalk(data.links), features=data.features).fit(data.new).save(
         folder / "model"
     )
-    model, rows, shares = (
-        c2c.load(folder / "model"),
-        data.old.head(100),
-        peers.frequency_table(data.links, data.new).collect(),
-    )
+    model = c2c.load(folder / "model")
+    rows = data.old.head(100)
+    shares = peers.frequency_table(data.links, data.new).collect()
     ours_100, join = (
         Timing(best_of(run, 300), 0, None)
         for run in (

@@ -29,10 +29,8 @@ def job(n_rows, is_classifier, name, is_ours):
     chance = random.uniform(0.01, 0.99, n_rows)
     truth, predicted = random.normal(chance), chance
     if is_classifier:
-        truth, predicted = (
-            (random.random(n_rows) < chance).astype(np.int64),
-            np.column_stack([1 - chance, chance]),
-        )
+        truth = (random.random(n_rows) < chance).astype(np.int64)
+        predicted = np.column_stack([1 - chance, chance])
     if is_ours:
         return lambda: c2c.prediction_error(predicted, target=truth, error_type=name), float
     return lambda: (CLASSIFIER if is_classifier else REGRESSION)[name](truth, predicted), float

@@ -28,10 +28,8 @@ def cat2cat_job(links, old, new, features=(), estimators=()):
     before, after = (
         wave.with_columns(year=year).to_pandas() for wave, year in ((old, 1), (new, 2))
     )
-    data, mappings = (
-        cat2cat_data(before, after, "code", "code", "year"),
-        cat2cat_mappings(links.to_pandas(), "backward"),
-    )
+    data = cat2cat_data(before, after, "code", "code", "year")
+    mappings = cat2cat_mappings(links.to_pandas(), "backward")
     ml = cat2cat_ml(after, "code", list(features), list(estimators)) if estimators else None
     return lambda: cat2cat(data, mappings, ml)["old"]
 

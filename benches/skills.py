@@ -73,11 +73,9 @@ def baseline(n, *shape):
         )
         links = links.with_columns(g=pl.col("group").rle_id())
         link = train.join(links, ["group", "code"], maintain_order="left")["link"].to_numpy()
-        g, size, n_skills = (
-            links["g"].to_numpy().astype(np.int64),
-            links["n"].to_numpy(),
-            len(vocabulary.categories),
-        )
+        g = links["g"].to_numpy().astype(np.int64)
+        size = links["n"].to_numpy()
+        n_skills = len(vocabulary.categories)
         own = _members(link) @ indicator(train, train_skills, vocabulary)
         group = _members(g) @ own
         trust, mass, group_mass = size / (size + BETA), own.sum(axis=1), group.sum(axis=1)[g]

@@ -60,10 +60,8 @@ def by_sklearn(spark, data, df, schema):
 
 def by_identity(df, result):
     """Take the same input, and hand back a ready block of output rows for each batch."""
-    sample, k = (
-        result.limit(130_000).toArrow().combine_chunks().to_batches()[0],
-        result.count() / N_ROWS,
-    )
+    sample = result.limit(130_000).toArrow().combine_chunks().to_batches()[0]
+    k = result.count() / N_ROWS
 
     def repeat(batches):
         for batch in batches:

@@ -96,10 +96,8 @@ def main():
         ("logit", SMALL, 2, 1e-4),
     ):
         if is_wanted(job := f"Recode {n_rows:,}, {method}"):
-            ours, theirs = (
-                measure(our_recode, n_rows, method),
-                measure(cat2cat_recode, n_rows, method, warm_size=0),
-            )
+            ours = measure(our_recode, n_rows, method)
+            theirs = measure(cat2cat_recode, n_rows, method, warm_size=0)
             weights, inputs, output = ours.answer
             # scikit-learn's naive Bayes divides variances by rows, and not by rows - 1.
             assert_allclose(weights, theirs.answer, atol=tolerance)
@@ -121,10 +119,8 @@ def main():
     ]
     for method, n_rows, goal in goals:
         if is_wanted(job := f"Evaluate {n_rows:,}, {method}"):
-            ours, theirs = (
-                measure(our_evaluation, n_rows, method),
-                measure(cat2cat_evaluation, n_rows, method, warm_size=0),
-            )
+            ours = measure(our_evaluation, n_rows, method)
+            theirs = measure(cat2cat_evaluation, n_rows, method, warm_size=0)
             assert abs(ours.answer - theirs.answer) < 0.02, (
                 "The splits differ, but not by this much."
             )

@@ -177,6 +177,7 @@ def time_study(folder, shape, links, train, rows, flags, recoders):
     floor_times = {}
     for method, recoder in recoders.items():
         is_full = shape in ("usual", "skills") and (rows.height < SIZES[-1] or method == "lda")
+        is_full &= method != "knn" or rows.height == SIZES[0]
         for feature, interface, run, expands in jobs(
             folder, recoder, [*flags, "--methods", method], train, rows, is_full
         ):

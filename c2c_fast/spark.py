@@ -75,7 +75,8 @@ def apply(
             if how == "expand":
                 own = batch.take(result[names.INDEX].to_arrow()).columns
             else:
-                own, done = batch.slice(done, result.height).columns[:n_own], done + result.height
+                own = batch.slice(done, result.height).columns[:n_own]
+                done = done + result.height
             ours = [
                 result[name].to_arrow().cast(layout.field(name).type)
                 for name in layout.names[len(own) :]
@@ -95,10 +96,8 @@ def totals(
 ) -> SparkFrame:
     """Return `Model.totals` of a Spark DataFrame, as another."""
     _require_model(model)
-    step, schema = (
-        make_step(model._fitted, "totals", method, by=by, values=values),
-        _polars_schema(df),
-    )
+    step = make_step(model._fitted, "totals", method, by=by, values=values)
+    schema = _polars_schema(df)
     run = Run(step, schema)
     columns = run.result_schema()
     n_keys = columns.names().index(names.CODE) + 1

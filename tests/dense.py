@@ -136,11 +136,9 @@ def centroid(train, candidates, row, distance, alpha=0.1, beta=50):
     q = np.array([skill in (row["skills"] or ()) for skill in vocabulary], float)
     if not q.any():
         return freq(train, candidates, row)
-    x, n, df = (
-        np.array([counts(rows) for rows in classes]),
-        [_size(rows) for rows in classes],
-        counts(train),
-    )
+    x = np.array([counts(rows) for rows in classes])
+    n = [_size(rows) for rows in classes]
+    df = counts(train)
     u, group, scores = norm(q), norm(x.sum(axis=0) + alpha), []
     for own, size in zip(x, n, strict=True):
         rest = sum(n) - size

@@ -53,10 +53,8 @@ def test_exprso_machines_and_ensembles(example, name):
     model = c2c.Recoder(None, methods=machines | both, features=rows.columns).fit(
         rows.with_columns(code=pl.Series(example["actual"]))
     )
-    predicted, case = (
-        model.predict(rows, name)["g_new_c2c"],
-        model.explain(rows, name).filter(g_new_c2c="Case"),
-    )
+    predicted = model.predict(rows, name)["g_new_c2c"]
+    case = model.explain(rows, name).filter(g_new_c2c="Case")
     assert predicted.to_list() == expected["pred"]
     if "probability_case" in expected:
         assert_allclose(case["probability"], expected["probability_case"], atol=1e-12)
@@ -81,10 +79,12 @@ def test_exprso_one_against_rest_with_an_untrained_class(example):
 
 @pytest.mark.parametrize(("how", "voting"), [("probability", "soft"), ("majority", "hard")])
 def test_agreement_with_sklearn_voting(two_classes, how, voting):
-    members, weights = (
-        [LogisticRegression(), GaussianNB(), DecisionTreeClassifier(max_depth=2, random_state=0)],
-        [2, 1.5, 1],
-    )
+    members = [
+        LogisticRegression(),
+        GaussianNB(),
+        DecisionTreeClassifier(max_depth=2, random_state=0),
+    ]
+    weights = [2, 1.5, 1]
     model = c2c.Recoder(
         None, methods=[c2c.Ensemble(members, how, weights)], features=["u", "v"]
     ).fit(two_classes)

@@ -18,7 +18,6 @@ from c2c_fast.engine import names
 from c2c_fast.engine.account import Account
 from c2c_fast.engine.fitted import Fitted
 from c2c_fast.engine.model import Model, load, make_step
-from c2c_fast.engine.pruning import Pruning
 from c2c_fast.engine.recoder import Recoder
 from c2c_fast.engine.run import Run
 from c2c_fast.errors import InputError, UnmatchedCodeError, counted, import_extra, logger
@@ -203,7 +202,7 @@ def check(given: SimpleNamespace) -> None:
 
 def harmonize(given: SimpleNamespace) -> None:
     """Fit each revision, and write all waves."""
-    from c2c_fast.studies.harmonize import Study
+    from c2c_fast.studies.harmonize import fit_study
 
     revisions = [text.partition("=")[::2] for text in given.crosswalk]
     if not all(path for _, path in revisions):
@@ -221,25 +220,15 @@ def harmonize(given: SimpleNamespace) -> None:
     kinds = _kinds(SimpleNamespace(**options)) | dict.fromkeys((given.time, given.code), "text")
     rows = open_rows(inputs, given, kinds, options["skills"])
     crosswalks = {period: read_crosswalk(path, given) for period, path in revisions}
-    pruning = Pruning(given.prune, given.threshold) if given.prune else None
     with reading(given.data, _READ_ERRORS):
-        study = Study(
-            rows.frame,
-            given.code,
-            given.time,
-            crosswalks,
-            given.direction,
-            given.train,
-            given.panel,
-            pruning,
-            options,
-        )
+        study = fit_study(
+            rows.frame, given.code, given.time, crosswalks, given.direction, train=given.train,
+            panel=given.panel, prune=given.prune, threshold=given.threshold, options=options,
+        )  # fmt: skip
     figures = dict.fromkeys(("rows_in", "rows_out", "unmatched", "weight_in", "weight_out"), 0)
     share = pl.col(names.weight_column(study.models[0].default_method))
-    weight, is_first = (
-        pl.col(given.weight) if given.weight else pl.lit(1.0),
-        pl.col(names.INDEX).is_first_distinct(),
-    )
+    weight = pl.col(given.weight) if given.weight else pl.lit(1.0)
+    is_first = pl.col(names.INDEX).is_first_distinct()
 
     def results() -> Iterator[pl.DataFrame]:
         for result in study.results(stream(rows.frame, study.batch_rows), is_lazy=False):

@@ -152,7 +152,8 @@ class Crosswalk:
         """
         if not isinstance(later, Crosswalk):
             raise InputError(f"`later` must be a Crosswalk, not {type(later).__name__}.")
-        first, second = self._pairs.rename({"new": "via"}), later._pairs.rename({"old": "via"})
+        first = self._pairs.rename({"new": "via"})
+        second = later._pairs.rename({"old": "via"})
         known = CodeList.of(second["via"])
         respelt = known.with_null.gather(known.find(first["via"]))
         first = first.with_columns(via=pl.coalesce(respelt, "via"))

@@ -80,7 +80,8 @@ def clean(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         listing = listing.with_columns(pl.col("share").cast(pl.Float64).fill_nan(None))
     pairs = listing.unique().sort("old", "new", nulls_last=True)
     if "share" in pairs.columns:
-        is_real, share = old.is_not_null() & new.is_not_null(), pl.col("share")
+        is_real = old.is_not_null() & new.is_not_null()
+        share = pl.col("share")
         # Publishers often leave the share of a code that does not split empty.
         pairs = pairs.with_columns(share.fill_null(pl.when(is_real & old.is_unique()).then(1.0)))
         _refuse(pairs, is_real & pl.struct(old, new).is_duplicated(), "two different shares")

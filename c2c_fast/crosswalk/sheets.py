@@ -32,7 +32,8 @@ def read_links(
             grids, separator = {"": file.grid()}, file.separator
         elif format_of(path) == "excel":
             sheets = read_sheets(path, options.sheet)
-            grids, separator = {name: cells.rows() for name, cells in sheets.items()}, None
+            grids = {name: cells.rows() for name, cells in sheets.items()}
+            separator = None
         else:
             return _fill(choose_columns(scan_typed(path).collect(), old, new, share), blank)
     found = {name: _find_links(grid, old, new, share, header) for name, grid in grids.items()}

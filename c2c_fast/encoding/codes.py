@@ -87,10 +87,8 @@ class CodeList:
         if values.dtype.is_integer() and len(values) and not values.has_nulls():
             low, high = int(values.min()), int(values.max())  # type: ignore[arg-type]
             if 0 <= low <= high < 8 * len(values):
-                index, table = (
-                    values.to_numpy().astype(np.intp, copy=False),
-                    np.zeros(high + 1, np.int32),
-                )
+                index = values.to_numpy().astype(np.intp, copy=False)
+                table = np.zeros(high + 1, np.int32)
                 table[index] = 1
                 present = np.flatnonzero(table)
                 table[present] = self._match_distinct(pl.Series(values.name, present))

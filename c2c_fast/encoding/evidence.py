@@ -163,10 +163,8 @@ class Encoder:
         levels = np.empty((n_rows, len(self.categorical)), np.int32)
         for column, feature in enumerate(self.categorical):
             levels[:, column] = _find_levels(frame[feature.name], feature.levels)
-        skills, n_skills = (
-            Tokens(np.zeros(n_rows + 1, np.int64), _NO_IDS),
-            np.zeros(n_rows, np.int32),
-        )
+        skills = Tokens(np.zeros(n_rows + 1, np.int64), _NO_IDS)
+        n_skills = np.zeros(n_rows, np.int32)
         if self.skills:
             skills = self._encode_skills(frame[self.skills], n_skills)
         sector = np.full(n_rows, -1, np.int32)

@@ -39,8 +39,10 @@ class Links:
         cls, source: pl.Series, target: pl.Series, missing_codes: Sequence[str], dual_coded: bool
     ) -> "Links":
         """Build links from pairs of codes, where null means no counterpart."""
-        sources, targets = CodeList.of(source, missing_codes), CodeList.of(target, missing_codes)
-        group, code = sources.vocabulary.exact(source), targets.vocabulary.exact(target)
+        sources = CodeList.of(source, missing_codes)
+        targets = CodeList.of(target, missing_codes)
+        group = sources.vocabulary.exact(source)
+        code = targets.vocabulary.exact(target)
         real = (group >= 0) & (code >= 0)
         lonely = np.flatnonzero(np.bincount(group[real], minlength=len(sources) + 1) == 0)
         width = np.int64(len(targets) + 1)

@@ -65,7 +65,8 @@ def _collect_lists(ids: pl.Series, holders: pl.Series, skills: pl.Series) -> pl.
     is_grouped = 2 * holders.head(1000).rle_id().n_unique() < len(holders.head(1000))
     if is_grouped:
         run_first = np.append(0, (holders[1:] != holders[:-1]).arg_true().to_numpy() + 1)
-        run_size, holders = np.diff(run_first, append=len(skills)), holders.gather(run_first)
+        run_size = np.diff(run_first, append=len(skills))
+        holders = holders.gather(run_first)
     own, holder = _number_ids(ids, holders)
     n_strays = int((holder < 0).sum())
     if len(ids) and n_strays and n_strays == len(holders):
@@ -122,7 +123,8 @@ def _look_up(ids: pl.Series, wanted: pl.Series, seed: int) -> Array | None:
     table, found = index_keys(keys), np.empty(len(wanted), np.int32)
 
     def is_right(first: int) -> bool:
-        part, own = wanted.slice(first, ROWS_PER_PART), found[first : first + ROWS_PER_PART]
+        part = wanted.slice(first, ROWS_PER_PART)
+        own = found[first : first + ROWS_PER_PART]
         find_keys(part.hash(seed).to_numpy(), keys, table, own)
         return bool(ids.gather(own[own >= 0]).eq_missing(part.filter(own >= 0)).all())
 

@@ -12,6 +12,7 @@ from c2c_fast.kernels.hashing import hash_texts, mix
 from c2c_fast.kernels.pairs import offsets
 from c2c_fast.tables.threads import cached
 
+_FEW = 256
 TRAILING_ZEROS = r"\.0*$|(\.\d*?[1-9])0+$"
 
 
@@ -85,8 +86,14 @@ class Vocabulary:
     def _enum(self) -> pl.Enum:
         return pl.Enum(self.texts)
 
+    @cached
+    def _numbers(self) -> dict[str, int]:
+        return {text: number for number, text in enumerate(self.texts.to_list())}
+
     def exact(self, text: pl.Series) -> Array:
         """Return each text's number, or -1."""
+        if len(text) <= _FEW:  # A cast takes time for every text in the vocabulary.
+            return np.array([self._numbers.get(each, -1) for each in text.to_list()], np.int32)
         numbers = text.cast(self._enum, strict=False).to_physical()
         if numbers.has_nulls():
             numbers = numbers.cast(pl.Int32).fill_null(-1)

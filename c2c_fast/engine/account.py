@@ -38,8 +38,8 @@ _STAND_INS = {
 def deciders(fitted: Fitted, batch: Batch, method: str) -> Array:
     """Return each row's position in `DECIDERS`."""
     links = fitted.links
-    by_group = np.where(links.size > 1, BY_METHOD, np.where(links.is_dead_end, NO_MATCH, SINGLE))
-    decider: Array = by_group.astype(np.uint8)[batch.group]
+    decider = np.where(batch.size > 1, np.uint8(BY_METHOD), np.uint8(SINGLE))
+    decider[links.is_dead_end.take(batch.group)] = NO_MATCH
     if not isinstance(fitted.scorers[method], PriorScorer):
         scores = batch.scored(fitted.scorers[method])
         if scores.informed is not None:

@@ -128,7 +128,8 @@ class _Population:
             rows = rows[is_scored[self.group[rows]]]
             group = fitted.links.sources.find(links.sources.with_null)[self.group[rows]]
             code = fitted.links.targets.find(links.targets.with_null)[self.code[rows]]
-            link, report_group = fitted.links.find(group, code), self.group[rows]
+            link = fitted.links.find(group, code)
+            report_group = self.group[rows]
         else:
             member, link = links.memberships(self.code[rows], is_scored)
             rows, group = rows[member], links.group[link]

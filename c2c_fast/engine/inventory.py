@@ -88,7 +88,8 @@ def take_inventory(
         .filter(pl.col("label") >= 0, pl.col("counted") >= settings.min_support)
         .sort("label")
     )
-    class_rows, class_weight = np.zeros(links.n_classes, np.int64), np.zeros(links.n_classes)
+    class_rows = np.zeros(links.n_classes, np.int64)
+    class_weight = np.zeros(links.n_classes)
     class_rows[by_class["label"].to_numpy()] = by_class["counted"].to_numpy()
     class_weight[by_class["label"].to_numpy()] = by_class["weight"].to_numpy()
     n_rows, n_used = int(tally["rows"].sum()), int(class_rows.sum())
@@ -146,7 +147,8 @@ def require_coverage(
     own, other = (links.sources, links.targets)[:: 1 if side == "source" else -1]
     has_code = as_codes(values, settings.missing_codes).is_not_null()
     values, rows = values.filter(has_code), rows.filter(has_code)
-    is_missed, n_rows = pl.Series(own.find(values) == len(own)), int(rows.sum())
+    is_missed = pl.Series(own.find(values) == len(own))
+    n_rows = int(rows.sum())
     n_missed = int(rows.filter(is_missed).sum())
     if not settings.min_match or not n_missed:
         return

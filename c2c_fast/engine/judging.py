@@ -109,7 +109,8 @@ class Judge:
     ) -> Figures:
         scorer, n_codes = fitted.scorers[name], len(self.links.targets) + 2
         rows, expected = np.empty((5, len(batch))), np.zeros(len(link_code))
-        calibration, histogram = np.zeros((3, _CONFIDENCE_BINS)), np.zeros(_WEIGHT_BINS)
+        calibration = np.zeros((3, _CONFIDENCE_BINS))
+        histogram = np.zeros(_WEIGHT_BINS)
         # The naive rule guesses at random, so it is right as often as its probability says.
         best = np.full(len(batch), -1) if name == "naive" else batch.best(scorer)
         reduce_rows(

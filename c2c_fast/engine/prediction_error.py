@@ -103,11 +103,15 @@ class _Truths(Step):
         return [self.truth]
 
     def result(self, block: Block) -> pl.DataFrame:
-        links, batch, scorer = self.fitted.links, block.batch, self.fitted.scorers[self.method]
-        truth, weight = block.frame[self.truth], read_weights(block.frame, self.fitted.weight)
+        links = self.fitted.links
+        batch = block.batch
+        scorer = self.fitted.scorers[self.method]
+        truth = block.frame[self.truth]
+        weight = read_weights(block.frame, self.fitted.weight)
         link = links.find(batch.group, links.targets.find(truth))
         pair = np.where(link >= 0, link - batch.first, 0) + batch.start[:-1]
-        p, hit = batch.scored(scorer).probability[pair], pair == batch.best(scorer)
+        p = batch.scored(scorer).probability[pair]
+        hit = pair == batch.best(scorer)
         rows = pl.DataFrame(
             {"p": p * (link >= 0), "hit": 1.0 * hit * (link >= 0), "weight": weight}
         )
@@ -121,7 +125,8 @@ class _Truths(Step):
 def _model_error(
     model: Model, data: Table, target: Any, error_type: str, method: str | None
 ) -> measures.PredictionError:
-    fitted, measure = model._fitted, measures.choose_measure(error_type, is_classifier=True)
+    fitted = model._fitted
+    measure = measures.choose_measure(error_type, is_classifier=True)
     if data is None:
         if (data := training_table(model)) is None:
             raise no_data("This model")

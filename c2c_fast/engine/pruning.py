@@ -28,7 +28,8 @@ class Pruning:
     def apply(self, pairs: pl.DataFrame, start: Array, column: str) -> tuple[Array, pl.DataFrame]:
         """Prune rows that are in order of person, then code. Return the kept positions and rows."""
         above = {"nonzero": 0.0, "morethan": float(self.threshold)}.get(self.how, np.inf)
-        is_kept, sizes = np.empty(pairs.height, bool), np.empty(len(start) - 1, np.int32)
+        is_kept = np.empty(pairs.height, bool)
+        sizes = np.empty(len(start) - 1, np.int32)
         mark_kept(
             pairs[column].cast(pl.Float64).to_numpy(),
             start,
@@ -37,7 +38,8 @@ class Pruning:
             is_kept,
             sizes,
         )
-        kept, start = np.flatnonzero(is_kept).astype(np.uint32), offsets(sizes)
+        kept = np.flatnonzero(is_kept).astype(np.uint32)
+        start = offsets(sizes)
         pairs, changed = gather(pairs, kept), []
         for name in names.weight_columns(pairs.columns):
             shares = pairs[name].cast(pl.Float64).to_numpy(writable=True)

@@ -38,10 +38,8 @@ def score(fitted: Fitted, frame: pl.DataFrame, truth: str) -> Report:
     rows = np.flatnonzero(has_truth & (weight > 0))
     if not len(rows):
         raise InputError(f"No row has a code in column {truth!r}, and a weight, to be scored on.")
-    group, code = (
-        links.match_groups(frame, fitted.source)[0][rows],
-        links.targets.find(frame[truth])[rows],
-    )
+    group = links.match_groups(frame, fitted.source)[0][rows]
+    code = links.targets.find(frame[truth])[rows]
     account.add(rows_in=len(rows))
     if fitted.source is not None and links.is_dead_end[group].any():
         account.add_misses(frame[fitted.source].gather(rows[links.is_dead_end[group]]))

@@ -106,11 +106,13 @@ class Expand(Step):
 
     def result(self, block: Block) -> pl.DataFrame:
         batch = block.batch
-        row, added = pl.Series(owners(batch.start)), gather(self._by_link, batch.link)
+        row = pl.Series(owners(batch.start))
+        added = gather(self._by_link, batch.link)
         columns = {column.name: column for column in added}
         for name, scorer in self.fitted.scorers.items():
             if not isinstance(scorer, PriorScorer):
-                scores, column = batch.scored(scorer), names.weight_column(name)
+                scores = batch.scored(scorer)
+                column = names.weight_column(name)
                 columns[column] = as_column(column, scores.probability, scores.failed is not None)
         added = pl.DataFrame([columns[name] for name in self.added_names()[1:]])
         if self.pruning is not None:
@@ -147,7 +149,7 @@ class Predict(Step):
     def choose(self, batch: Batch) -> tuple[Array, Array]:
         """Return the link chosen for each row, and its probability."""
         scorer = self.fitted.scorers[self.method]
-        if isinstance(scorer, PriorScorer):
+        if isinstance(scorer, PriorScorer) and len(batch) > self.fitted.links.n_groups:
             link = scorer.best_links(self.fitted.links)[batch.group]
             return link, scorer.probability[link]
         pair = batch.best(scorer)
@@ -198,7 +200,8 @@ class Explain(Step):
 
     def result(self, block: Block) -> pl.DataFrame:
         batch, scorer = block.batch, self.fitted.scorers[self.method]
-        probability, terms = batch.scored(scorer).probability, scorer.explain(batch)
+        probability = batch.scored(scorer).probability
+        terms = scorer.explain(batch)
         decision = safe_log(probability) - safe_log(np.maximum(1 - probability, 0))
         columns = {
             "score": terms.pop("score"),

@@ -151,7 +151,8 @@ class _Reader:
         self._arrays, self._built = arrays, dict[int, Any]()
 
     def build(self, value: Any, hint: Any) -> Any:
-        kind, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
+        kind = typing.get_origin(hint) or hint
+        arguments = typing.get_args(hint)
         if kind in (types.UnionType, typing.Union):
             return None if value is None else self.build(value, arguments[0])
         if kind is pl.Series:

@@ -80,7 +80,8 @@ class Totals(Step):
         rows = keys.with_columns(pl.Series(_GROUP, group)).with_row_index(names.INDEX)
         cells = rows.group_by(keys.columns).agg(names.INDEX)
         spread, _, start = self._list_codes(cells.drop(names.INDEX))
-        members, cell_first = cells[names.INDEX], np.empty(len(batch), np.int64)
+        members = cells[names.INDEX]
+        cell_first = np.empty(len(batch), np.int64)
         cell_first[members.explode().to_numpy()] = np.repeat(
             start[:-1], members.list.len().to_numpy()
         )

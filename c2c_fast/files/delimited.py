@@ -79,7 +79,8 @@ class TextFile:
         with self.path.open(encoding=self.encoding, newline="") as file:
             rows = csv.reader(file, delimiter=self.separator)
             list(itertools.islice(rows, header))
-            title_lines, ends_in_return = rows.line_num, file.readline().endswith("\r")
+            title_lines = rows.line_num
+            ends_in_return = file.readline().endswith("\r")
         return pl.scan_csv(
             self.path if self.encoding == "utf-8-sig" else _copy_as_utf8(self),
             separator=self.separator,

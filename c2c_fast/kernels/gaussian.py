@@ -100,7 +100,8 @@ def add_discriminants(
     for row in range(len(fitted)):
         if fitted[row] < 0:
             continue
-        scores, own = out[start[row] : start[row + 1]], intercept[first[row] :]
+        scores = out[start[row] : start[row + 1]]
+        own = intercept[first[row] :]
         for slot in range(len(scores)):
             scores[slot] += own[slot]
         for column in range(values.shape[1]):
@@ -173,6 +174,8 @@ def add_densities(
             value = values[row, column]
             if np.isnan(value):
                 continue
-            at, sharp, top = mean[column, link:], sharpness[column, link:], height[column, link:]
+            at = mean[column, link:]
+            sharp = sharpness[column, link:]
+            top = height[column, link:]
             for slot in range(len(scores)):
                 scores[slot] += top[slot] - sharp[slot] * (value - at[slot]) ** 2

@@ -45,13 +45,11 @@ def reduce_rows(
             confidence = probability[best[row]]
         if is_dead_end[row]:
             confidence = 0.0
-        out[0, row], out[1, row], out[2, row], out[3, row], out[4, row] = (
-            w,
-            p,
-            hit,
-            squares,
-            confidence,
-        )
+        out[0, row] = w
+        out[1, row] = p
+        out[2, row] = hit
+        out[3, row] = squares
+        out[4, row] = confidence
         level = max(min(int(confidence * n_levels), n_levels - 1), 0)
         calibration[0, level] += w
         calibration[1, level] += w * confidence
@@ -68,4 +66,5 @@ def read_truths(probability: Array, true_class: Array, p: Array, hit: Array) -> 
             is_valid &= (value >= 0) & (value <= 1 + 1e-6)
             best, top = (own, value) if value > top else (best, top)
         truth = probability[true_class[row], row] if true_class[row] < len(probability) else 0.0
-        p[row], hit[row] = truth if is_valid else np.nan, best == true_class[row]
+        p[row] = truth if is_valid else np.nan
+        hit[row] = best == true_class[row]

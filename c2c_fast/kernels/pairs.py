@@ -33,7 +33,8 @@ def _fill_ranges(first: Array, start: Array, step: int, out: Array) -> None:
     # Whole strides overshoot into the next segment, but are one vector store and no branch.
     for row in range(len(first)):
         for position in range(start[row], start[row + 1], _STRIDE):
-            stride, value = out[position:], first[row] + step * (position - start[row])
+            stride = out[position:]
+            value = first[row] + step * (position - start[row])
             for slot in range(_STRIDE):
                 stride[slot] = value + step * slot
 
@@ -42,7 +43,8 @@ def _fill_ranges(first: Array, start: Array, step: int, out: Array) -> None:
 def find_links(group: Array, code: Array, link_start: Array, link_code: Array, out: Array) -> None:
     """Write the link from each row's group to its code, or -1."""
     for row in range(len(out)):
-        low, size = link_start[group[row]], link_start[group[row] + 1] - link_start[group[row]]
+        low = link_start[group[row]]
+        size = link_start[group[row] + 1] - link_start[group[row]]
         while size > 1:
             half = size >> 1
             low += half * (link_code[low + half] <= code[row])
@@ -156,7 +158,8 @@ def add_to_cells(
     A row of NaN adds all of its amount to that first element.
     """
     for row in range(len(amount)):
-        shares, cell = probability[start[row] : start[row + 1]], out[cell_first[row] :]
+        shares = probability[start[row] : start[row + 1]]
+        cell = out[cell_first[row] :]
         if np.isnan(shares[0]):
             cell[0] += amount[row]
             continue
@@ -177,7 +180,8 @@ def mark_kept(
 ) -> None:
     """Mark each row's values over `above`, and its first best or `all_best`. NaN is kept."""
     for row in range(len(n_kept)):
-        segment, marks = values[start[row] : start[row + 1]], is_kept[start[row] :]
+        segment = values[start[row] : start[row + 1]]
+        marks = is_kept[start[row] :]
         best, n_kept[row] = 0, 0
         for slot in range(len(segment)):
             best = slot if segment[slot] > segment[best] else best

@@ -121,12 +121,14 @@ def fit_logistic(
     of `cost` × token × residual, and each visit moves a row's residuals part of the way to their
     current value: dual coordinate ascent, which needs no learning rate.
     """
-    low, high = np.empty(len(tokens), np.int64), np.empty(len(tokens), np.int64)
+    low = np.empty(len(tokens), np.int64)
+    high = np.empty(len(tokens), np.int64)
     residual, buffer = np.zeros(start[-1]), np.empty(len(log_prior))
     for epoch in range(n_epochs):
         for row in order:
             link, own = first[row], residual[start[row] : start[row + 1]]
-            change, places = buffer[: len(own)], range(token_start[row], token_start[row + 1])
+            change = buffer[: len(own)]
+            places = range(token_start[row], token_start[row + 1])
             scale, top, total = 1 / np.sqrt(max(len(places), 1)), -np.inf, 0.0
             for slot in range(len(own)):
                 change[slot] = log_prior[link + slot] + intercept[link + slot]
@@ -208,7 +210,9 @@ def sum_vocabulary(
             link, last, high = link_start[group], link_start[group + 1], low
             while high < end and owner[high] < last:
                 high += 1
-            theta, sums, usual = buffer[: last - link], out[link:], unseen[link:]
+            theta = buffer[: last - link]
+            sums = out[link:]
+            usual = unseen[link:]
             _fill_profile(owner, count, low, high, link, blend, theta)
             for slot in range(len(theta)):
                 sums[slot] += emphasis[skill] * (

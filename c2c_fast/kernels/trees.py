@@ -44,6 +44,8 @@ def vote_by_neighbours(
     k: int,
     box: Array,
     span: Array,
+    first: int,
+    last: int,
     points: Array,
     copies: Array,
     slot: Array,
@@ -52,11 +54,15 @@ def vote_by_neighbours(
 ) -> None:
     """Add the weights of each query's `k` nearest rows; those tied for last share the places.
 
-    Node `n` has the children 2n + 1 and 2n + 2, and holds the points `span[n]` inside `box[n]`.
+    Node `n` has the children 2n + 1 and 2n + 2, and holds, inside `box[n]`, the points
+    `span[n]` of those in `first:last`. `points` is columns by points, so that leaves vectorise.
     A point stands for `copies` equal rows whose weights sum to `weight`.
     """
-    nearest, stack, reach = np.empty(k), np.empty(128, np.int64), np.empty(128)
-    met, met_at = np.empty(len(points), np.int64), np.empty(len(points))
+    nearest = np.empty(k)
+    stack = np.empty(128, np.int64)
+    reach = np.empty(128)
+    met = np.empty(last - first, np.int64)
+    met_at, in_leaf = np.empty(len(met)), np.empty(len(met))
     slack = 1 + 1e-9  # Distances that are equal on paper differ by rounding.
     for row in range(len(queries)):
         query, n_met, depth = queries[row], 0, 1
@@ -76,10 +82,15 @@ def vote_by_neighbours(
                 reach[depth + 1] = min(to_left, to_right)
                 depth += 2
                 continue
-            for point in range(span[node, 0], span[node, 1]):
-                distance = 0.0
-                for column in range(len(query)):
-                    distance += (query[column] - points[point, column]) ** 2
+            low = first + span[node, 0]
+            distances = in_leaf[: span[node, 1] - span[node, 0]]
+            distances[:] = 0.0
+            for column in range(len(query)):
+                values, own = points[column, low:], query[column]
+                for place in range(len(distances)):
+                    distances[place] += (own - values[place]) ** 2
+            for point in range(low, low + len(distances)):
+                distance = distances[point - low]
                 if distance <= nearest[k - 1] * slack and n_met < len(met):
                     met[n_met], met_at[n_met] = point, distance
                     n_met += 1
@@ -89,7 +100,10 @@ def vote_by_neighbours(
                             nearest[place] = nearest[place - 1]
                             place -= 1
                         nearest[place] = min(distance, nearest[place])
-        inner, outer, n_tied, places_left = nearest[k - 1] / slack, nearest[k - 1] * slack, 0, k
+        inner = nearest[k - 1] / slack
+        outer = nearest[k - 1] * slack
+        n_tied = 0
+        places_left = k
         for i in range(n_met):
             if met_at[i] < inner:
                 places_left -= copies[met[i]]

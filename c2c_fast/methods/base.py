@@ -1,5 +1,6 @@
 """What a method is: settings that fit to a scorer, which gives a batch its probabilities."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -179,7 +180,8 @@ class Batch:
 
     def best(self, scorer: Scorer, lottery: str | None = None) -> Array:
         """Return the pair of each row's best code. Naming a `lottery` breaks ties at random."""
-        probability, best = self.scored(scorer).probability, np.empty(len(self), np.int64)
+        probability = self.scored(scorer).probability
+        best = np.empty(len(self), np.int64)
         pick_best(probability, self.start, best)
         if lottery or scorer.random_ties:
             break_ties(
@@ -210,17 +212,19 @@ class AdditiveScorer(Scorer):
         return np.asarray((self.fitted.take(batch.group) >= 0) & self.has_evidence(batch.rows))
 
     def score(self, batch: Batch) -> Scores:
-        scores, informed = batch.per_pair(self.log_prior), self._informed(batch)
+        scores = batch.per_pair(self.log_prior)
+        informed = self._informed(batch)
         for add_term in self.terms().values():
             add_term(batch, informed, scores)
         return Scores(softmax(scores, batch.start), informed)
 
     def explain(self, batch: Batch) -> dict[str, Array]:
-        terms, informed = {"prior": batch.per_pair(self.log_prior)}, self._informed(batch)
+        terms = {"prior": batch.per_pair(self.log_prior)}
+        informed = self._informed(batch)
         for name, add_term in self.terms().items():
             terms[name] = np.zeros(batch.start[-1])
             add_term(batch, informed, terms[name])
-        return {"score": np.sum(list(terms.values()), axis=0), **terms}
+        return {"score": functools.reduce(np.add, terms.values()), **terms}
 
     def check(self, links: Links, encoder: Encoder) -> None:
         require_array(self.log_prior, np.float64, len(links))

@@ -1,6 +1,5 @@
 """The twelve rules that compare a row's skills with each candidate's smoothed profile."""
 
-import itertools
 import math
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -102,7 +101,8 @@ class Centroid(Method):
         """Confirm that infinite shrinkage reduces this rule to the group's largest class."""
         limit = replace(self, shrink_beta=math.inf, prior_weight=1).fit(training)
         modal = PriorScorer(training.freq)
-        chosen, largest = sample.best(replace(limit, sector=None)), sample.best(modal)
+        chosen = sample.best(replace(limit, sector=None))
+        largest = sample.best(modal)
         shares = sample.scored(modal).probability
         # Weighted sizes that differ only by rounding may fall either way.
         gap = shares[largest] - shares[chosen]
@@ -126,8 +126,11 @@ def _blend(training: Training, is_complement: bool, alpha: float, beta: float) -
     def in_group(values: Array) -> Array:
         return np.asarray(links.sum_by_group(values)[links.group])
 
-    size, mass = training.link_weight, training.once(skill_counts).sum(axis=1)[links.label]
-    own, of_group, constant = np.ones(len(links)), np.zeros(len(links)), np.full(len(links), alpha)
+    size = training.link_weight
+    mass = training.once(skill_counts).sum(axis=1)[links.label]
+    own = np.ones(len(links))
+    of_group = np.zeros(len(links))
+    constant = np.full(len(links), alpha)
     prior = ratio(np.array([[0.0], [1.0], [alpha]]), in_group(mass) + alpha * n_skills)
     if is_complement:
         own, of_group, constant = -own, own, alpha * in_group((size > 0).astype(np.float64))
@@ -152,10 +155,12 @@ def _vocabulary_sum(training: Training, distance: str, alpha: float, beta: float
     links = training.links
     if distance not in ("bernoulli_nb", "l2") and not distance.endswith("cosine"):
         return np.zeros(len(links))
-    table, emphasis = training.once(_profiles), training.once(_emphasis, distance)
+    table = training.once(_profiles)
+    emphasis = training.once(_emphasis, distance)
     blend = training.once(_blend, False, alpha, beta)
 
-    def sum_skills(first: int, last: int) -> Array:
+    def sum_skills(part: int) -> Array:
+        first, last = (end * len(emphasis) // _SKILL_RANGES for end in (part, part + 1))
         out = np.empty(len(links))
         kernels.sum_vocabulary(
             DISTANCES[distance], emphasis[first:last], table.entry_start[first:], table.owner,
@@ -163,8 +168,7 @@ def _vocabulary_sum(training: Training, distance: str, alpha: float, beta: float
         )  # fmt: skip
         return out
 
-    cuts = itertools.pairwise(np.arange(_SKILL_RANGES + 1) * len(emphasis) // _SKILL_RANGES)
-    return np.asarray(sum(map_in_threads(lambda cut: sum_skills(*cut), cuts)))
+    return np.asarray(np.sum(list(map_in_threads(sum_skills, range(_SKILL_RANGES))), axis=0))
 
 
 def _sector_tokens(rows: Rows, n_sectors: int) -> Tokens:
@@ -172,7 +176,8 @@ def _sector_tokens(rows: Rows, n_sectors: int) -> Tokens:
 
 
 def _sector_term(training: Training, alpha: float) -> TokenTerm:
-    n_sectors, n_classes = len(training.encoder.sector_names), training.links.n_classes
+    n_sectors = len(training.encoder.sector_names)
+    n_classes = training.links.n_classes
     counts = training.summed(
         lambda rows: count_tokens(_sector_tokens(rows, n_sectors), n_sectors, rows, n_classes)
     )

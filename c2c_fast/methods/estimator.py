@@ -95,6 +95,8 @@ class Estimator(Method):
         return type(self.estimator).__name__
 
     def fit(self, training: Training) -> Scorer:
+        from threadpoolctl import threadpool_limits
+
         links, sets = training.links, training.once(CandidateSets.of)
         inputs = _Inputs.of(self.estimator, training.encoder)
         weight_argument = _weight_argument(self.estimator) if training.is_weighted else None
@@ -122,7 +124,9 @@ class Estimator(Method):
                     raise self._wrong_parameter(error) from error
                 return _Fitted(None, slots, means, _describe(error))
 
-        fitted = sets.fit_each(training, fit_set)
+        # The sets already run in threads, and BLAS threads on top slow small fits sixfold.
+        with threadpool_limits(1 if len(sets.group) > 1 else None, "blas"):
+            fitted = sets.fit_each(training, fit_set)
         if fitted and all(each.failure for each in fitted):
             self._blame_parameters(inputs, training)
         return EstimatorScorer(training.freq, sets.fitted, inputs, tuple(fitted))
@@ -143,7 +147,8 @@ class Estimator(Method):
         rows.levels[:] = random.integers(
             np.maximum(training.encoder.n_levels, 1), size=rows.levels.shape
         )
-        labels, means = np.arange(n_rows) % 2, np.zeros(inputs.matrix(rows).shape[1])
+        labels = np.arange(n_rows) % 2
+        means = np.zeros(inputs.matrix(rows).shape[1])
         try:
             _prepare(self.estimator, 0, ["", ""], labels).fit(inputs.present(rows, means), labels)
         except np.linalg.LinAlgError:

@@ -63,7 +63,8 @@ class RandomForest(Method):
         require_integer("min_leaf", self.min_leaf, 1)
 
     def fit(self, training: Training) -> Scorer:
-        design, sets = Design.of(training.encoder), training.once(CandidateSets.of)
+        design = Design.of(training.encoder)
+        sets = training.once(CandidateSets.of)
 
         def grow(group: int, rows: LabelledRows, slot: Array) -> _Forest:
             matrix = design.matrix(rows)
@@ -163,11 +164,9 @@ class ForestScorer(GroupwiseScorer):
 
     def check(self, links: Links, encoder: Encoder) -> None:
         self.design.check(encoder)
-        sizes, n_nodes, n_votes = (
-            check_sets(links, self.freq, self.fitted),
-            len(self.column),
-            len(self.vote_slot),
-        )
+        sizes = check_sets(links, self.freq, self.fitted)
+        n_nodes = len(self.column)
+        n_votes = len(self.vote_slot)
         require_array(self.frame, np.float64, len(sizes), 2, self.design.width)
         require_offsets(self.node_start, len(sizes), n_nodes, least=1)
         require_offsets(self.vote_start, n_nodes, n_votes)

@@ -11,7 +11,8 @@ from c2c_fast.encoding.links import Links
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, sort_by_key
-from c2c_fast.methods.base import Batch, Scorer, Scores, ratio
+from c2c_fast.methods.base import Batch, Scorer, Scores
+from c2c_fast.methods.moments import Marginals
 from c2c_fast.methods.training import Training
 from c2c_fast.tables.arrays import require, require_array, require_index
 from c2c_fast.tables.progress import track
@@ -32,7 +33,9 @@ class CandidateSets:
 
     @classmethod
     def of(cls, training: Training) -> "CandidateSets":
-        links, numbers, groups = training.links, dict[bytes, int](), list[int]()
+        links = training.links
+        numbers = dict[bytes, int]()
+        groups = list[int]()
         fitted = np.full(links.n_groups, -1, np.int32)
         for group in np.flatnonzero(training.has_model).tolist():
             classes = links.label[links.start[group] : links.start[group + 1]].tobytes()
@@ -64,11 +67,12 @@ class CandidateSets:
 
 def column_means(matrix: Array, weight: Array) -> Array:
     """Return the weighted mean of the values that each column has, or 0."""
-    anchor = np.nan_to_num(np.fmax.reduce(matrix, axis=0))  # Keeps a constant column exact.
-    present = np.where(np.isnan(matrix), 0.0, weight[:, None])
-    return np.asarray(
-        anchor + ratio(np.nansum(present * (matrix - anchor), axis=0), present.sum(axis=0))
-    )
+    return np.asarray(column_moments(matrix, weight).mean[0])
+
+
+def column_moments(matrix: Array, weight: Array) -> Marginals:
+    """Return the moments of each column, with all rows as one class."""
+    return Marginals.of(matrix, np.zeros(len(matrix), np.int32), weight, 1)
 
 
 @dataclass(frozen=True, eq=False)

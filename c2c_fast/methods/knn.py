@@ -19,7 +19,7 @@ from c2c_fast.methods.groupwise import (
     CandidateSets,
     GroupwiseScorer,
     check_sets,
-    column_means,
+    column_moments,
     stack,
 )
 from c2c_fast.methods.training import Training
@@ -57,7 +57,11 @@ class KNN(Method):
         from sklearn import config_context
         from sklearn.neighbors import KDTree
 
-        design, sets = Design.of(training.encoder), training.once(CandidateSets.of)
+        design = Design.of(training.encoder)
+        sets = training.once(CandidateSets.of)
+
+        # With many columns a tree prunes little, and long leaves are the faster to search.
+        leaf_size = 32 if design.width < 12 else 512
 
         def build(group: int, rows: LabelledRows, slot: Array) -> _Tree:
             matrix = design.matrix(rows)
@@ -67,7 +71,7 @@ class KNN(Method):
             differs = (points[1:] != points[:-1]).any(axis=1) | (slot[1:] != slot[:-1])
             first = np.flatnonzero(np.append(True, differs))
             with config_context(assume_finite=True):
-                _, order, nodes, bounds = KDTree(points[first], leaf_size=16).get_arrays()
+                _, order, nodes, bounds = KDTree(points[first], leaf_size).get_arrays()
             return _Tree(
                 scaling[None],
                 min(self.k, math.ceil(len(rows) / 4)),
@@ -90,7 +94,9 @@ class KNN(Method):
             box=np.ascontiguousarray(stack([tree.box for tree in trees], np.float64, 2, width)),
             span=stack([tree.span for tree in trees], np.int64, 2),
             point_start=offsets(np.array([len(tree.points) for tree in trees], np.int64)),
-            stored=stack([tree.points for tree in trees], np.float64, width),
+            stored=np.ascontiguousarray(
+                stack([tree.points for tree in trees], np.float64, width).T
+            ),
             copies=stack([tree.copies for tree in trees], np.int64),
             slot=stack([tree.slot for tree in trees], np.int32),
             weight=stack([tree.weight for tree in trees], np.float64),
@@ -99,9 +105,8 @@ class KNN(Method):
 
 def _fit_scaling(matrix: Array, weight: Array) -> Array:
     """Return each column's mean and the inverse of its standard deviation, or 0 if it has none."""
-    mean = column_means(matrix, weight)
-    variance = column_means((matrix - mean) ** 2, weight)
-    return np.stack([mean, ratio(np.ones(len(mean)), np.sqrt(variance))])
+    moments = column_moments(matrix, weight)
+    return np.vstack([moments.mean, np.sqrt(ratio(moments.weight, moments.squares))])
 
 
 def _standardise(matrix: Array, scaling: Array) -> Array:
@@ -130,22 +135,23 @@ class KNNScorer(GroupwiseScorer):
 
     def vote(self, number: int, rows: Rows, votes: Array) -> None:
         nodes = slice(*self.node_start[number : number + 2])
-        own = slice(*self.point_start[number : number + 2])
+        first, last = self.point_start[number : number + 2]
         queries = _standardise(self.design.matrix(rows), self.scaling[number])
         vote_by_neighbours(
-            queries, self.k[number], self.box[nodes], self.span[nodes],
-            self.stored[own], self.copies[own], self.slot[own], self.weight[own], votes,
+            queries, self.k[number], self.box[nodes], self.span[nodes], first, last,
+            self.stored, self.copies, self.slot, self.weight, votes,
         )  # fmt: skip
 
     def check(self, links: Links, encoder: Encoder) -> None:
         self.design.check(encoder)
-        sizes, width = check_sets(links, self.freq, self.fitted), self.design.width
+        sizes = check_sets(links, self.freq, self.fitted)
+        width = self.design.width
         require_array(self.scaling, np.float64, len(sizes), 2, width)
-        n_nodes, n_points = len(self.box), len(self.stored)
+        n_nodes, n_points = len(self.box), len(self.copies)
         require_offsets(self.node_start, len(sizes), n_nodes, least=1)
         require_offsets(self.point_start, len(sizes), n_points, least=1)
         require_array(self.box, np.float64, n_nodes, 2, width)
-        require_array(self.stored, np.float64, n_points, width)
+        require_array(self.stored, np.float64, width, n_points)
         require_array(self.weight, np.float64, n_points)
         require_index(self.copies, np.int64, n_points, below=2**30, least=1)
         require_index(self.k, np.int64, len(sizes), below=int(self.copies.sum()) + 1, least=1)

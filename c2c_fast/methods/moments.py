@@ -53,7 +53,9 @@ class Marginals:
 
     def pooled(self, label: Array, start: Array) -> "Marginals":
         """Merge the classes `label[start[g]:start[g + 1]]` for each `g`."""
-        rows, weight, mean = self.rows[label], self.weight[label], self.mean[label]
+        rows = self.rows[label]
+        weight = self.weight[label]
+        mean = self.mean[label]
 
         def total(values: Array) -> Array:
             return np.add.reduceat(values, start[:-1], axis=0)
@@ -117,7 +119,8 @@ class Scatter:
     def covariance(self, label: Array, first: Array, last: Array) -> tuple[Array, Array]:
         """Return each range of links' packed within-class covariance and degrees of freedom."""
         sizes = np.column_stack([self.rows, self.weight, self.rows > 0])
-        totals, products = np.zeros((len(first), 3)), np.zeros((len(first), self.products.shape[1]))
+        totals = np.zeros((len(first), 3))
+        products = np.zeros((len(first), self.products.shape[1]))
         pool_classes(sizes, label, first, last, totals)
         pool_classes(self.products, label, first, last, products)
         rows, weight, n_classes = totals.T

@@ -33,7 +33,8 @@ class _Waves:
     source_counts: Array  # per group
 
     def __post_init__(self) -> None:
-        self.group, self.code = self.links.group.astype(np.intp), self.links.code.astype(np.intp)
+        self.group = self.links.group.astype(np.intp)
+        self.code = self.links.code.astype(np.intp)
         self.listings = np.bincount(self.code)[self.code]
         self.target_counts = np.ones(len(self.links.targets) + 1)
         self.target_counts[self.code] = self.counts
@@ -65,7 +66,8 @@ class _Waves:
         """Return the relative variance of the codes' totals that sampling does not explain."""
         carried = np.bincount(self.code, shares * self.source_counts[self.group])[:-1]
         is_linked = carried > 0
-        carried, wanted = carried[is_linked], self.target_counts[:-1][is_linked]
+        carried = carried[is_linked]
+        wanted = self.target_counts[:-1][is_linked]
         size_ratio = wanted.sum() / carried.sum()
         middle = (carried * size_ratio + wanted) / 2
         chi_square = ((carried * size_ratio - wanted) ** 2 / middle).sum()

@@ -77,7 +77,9 @@ class SkillKNNScorer(Scorer):
         return SkillKNN.reads
 
     def score(self, batch: Batch) -> Scores:
-        rows, fitted, votes = batch.rows, self.fitted[batch.group], np.zeros(batch.start[-1])
+        rows = batch.rows
+        fitted = self.fitted[batch.group]
+        votes = np.zeros(batch.start[-1])
         vote_by_jaccard(
             batch.by_group(fitted >= 0), rows.skills.start, rows.skills.ids, rows.n_skills,
             rows.sector, self.member_start[fitted], self.member_start[fitted + 1], batch.start,
@@ -91,7 +93,8 @@ class SkillKNNScorer(Scorer):
         )
 
     def check(self, links: Links, encoder: Encoder) -> None:
-        sizes, n_members = check_sets(links, self.freq, self.fitted), len(self.member_size)
+        sizes = check_sets(links, self.freq, self.fitted)
+        n_members = len(self.member_size)
         require(self.k > 0, "no neighbours")
         self.index.check(len(encoder.skill_names), n_members)
         require_offsets(self.member_start, len(sizes), n_members)

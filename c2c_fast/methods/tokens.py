@@ -37,7 +37,8 @@ def count_tokens(tokens: Tokens, n_tokens: int, rows: LabelledRows, n_classes: i
 
 def skill_counts(training: Training) -> Sparse:
     """Return the counts of classes by skills."""
-    n_skills, n_classes = len(training.encoder.skill_names), training.links.n_classes
+    n_skills = len(training.encoder.skill_names)
+    n_classes = training.links.n_classes
     return training.summed(lambda rows: count_tokens(rows.skills, n_skills, rows, n_classes))
 
 

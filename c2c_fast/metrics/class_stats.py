@@ -40,14 +40,17 @@ def class_stats(
     >>> class_stats([0, 0, 1, 1], [0, 1, 1, 1], [0.1, 0.6, 0.6, 0.9]).drop("n").row(0)
     ('1', 0.75, 1.0, 0.5, 0.875)
     """
-    truth, predicted = as_series(truth, "truth"), as_series(predicted, "predicted")
+    truth = as_series(truth, "truth")
+    predicted = as_series(predicted, "predicted")
     classes, actual, guess = match_classes(truth, predicted)
     is_known = actual < len(classes)
     if not is_known.any():
         raise InputError("`truth` has no class in any row, so there is nothing to score.")
     reported = _reported_classes(classes, truth, positive)
     scores = _scores_by_class(probabilities, truth, classes, reported)
-    actual, guess, n_rows = actual[is_known], guess[is_known], int(is_known.sum())
+    actual = actual[is_known]
+    guess = guess[is_known]
+    n_rows = int(is_known.sum())
     n_true, n_guessed, n_right = (
         np.bincount(each, minlength=len(classes))[reported]
         for each in (actual, guess, actual[actual == guess])

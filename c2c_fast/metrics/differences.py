@@ -15,7 +15,9 @@ def mean_difference(ours: Array, theirs: Array, weight: Array, unit: Array) -> t
     difference = np.subtract(ours, theirs, dtype=np.float64)
     if np.isnan(difference).any():
         known = ~np.isnan(difference)
-        difference, weight, unit = difference[known], weight[known], unit[known]
+        difference = difference[known]
+        weight = weight[known]
+        unit = unit[known]
     total = weight.sum()
     if total == 0:
         return math.nan, math.nan

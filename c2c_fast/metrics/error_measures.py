@@ -60,7 +60,9 @@ def _as_error(total: float, n_rows: int, measure: str, n_given: int) -> Predicti
     if not n_rows:
         raise InputError("No row has a true value, so there is nothing to score.")
     error = PredictionError(total if measure in SUMMED_ERRORS else total / n_rows)
-    error.measure, error.n_rows, error.n_left_out = measure, n_rows, n_given - n_rows
+    error.measure = measure
+    error.n_rows = n_rows
+    error.n_left_out = n_given - n_rows
     return error
 
 
@@ -120,10 +122,8 @@ def error_of_probabilities(
         matrix = np.array([column[first : first + ROWS_PER_PART] for column in columns])
         true_class, (p, hit) = classes.find(own), np.empty((2, len(own)))
         read_truths(matrix, true_class, p, hit)
-        rows, n_listed = (
-            pl.DataFrame({"p": p, "hit": hit}),
-            int(np.count_nonzero(true_class < len(classes))),
-        )
+        rows = pl.DataFrame({"p": p, "hit": hit})
+        n_listed = int(np.count_nonzero(true_class < len(classes)))
         rows = rows if n_listed == len(own) else rows.filter(as_text(own).is_not_null())
         _refuse_missing(int(rows["p"].is_nan().sum()))
         return *_sum_terms(rows.lazy(), measure, True), n_listed

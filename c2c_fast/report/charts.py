@@ -48,7 +48,9 @@ def draw_charts(report: Report) -> dict[str, str]:
 
 
 def _methods(report: Report) -> Any:
-    alt, gap, error = altair(), pl.col("log_loss_diff"), pl.col("log_loss_se").fill_null(0)
+    alt = altair()
+    gap = pl.col("log_loss_diff")
+    error = pl.col("log_loss_se").fill_null(0)
     table = report.overall.drop_nulls("log_loss").sort("log_loss")
     base = chart_of(
         table.select(

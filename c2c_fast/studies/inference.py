@@ -88,7 +88,8 @@ def pool_draws(results: Iterable[Any]) -> pl.DataFrame:
             f"The fits differ in their terms, such as {listed(sorted(differing))}: a rare code is "
             "missing from some draws. Merge rare codes, or fix the levels in the formula."
         )
-    n_draws, complete = len(fits), float(np.mean([fit.df_resid for fit in fits]))
+    n_draws = len(fits)
+    complete = float(np.mean([fit.df_resid for fit in fits]))
     between = (1 + 1 / n_draws) * np.var(estimates, axis=0, ddof=1)
     total = np.mean(np.square(errors), axis=0) + between
     lost = between / total

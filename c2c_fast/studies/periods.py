@@ -61,3 +61,8 @@ def _numbers(period: Any) -> tuple[int, ...]:
     if not numbers:
         raise ValueError(period)
     return numbers
+
+
+def is_in_periods(time: str, schema: pl.Schema, periods: list[Any]) -> pl.Expr:
+    """Test whether a row is of one of the periods."""
+    return pl.col(time).is_in(pl.Series(periods, dtype=schema[time]).implode())

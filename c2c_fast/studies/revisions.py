@@ -39,7 +39,8 @@ class Crossing:
 
     def candidates(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the candidates of rows, indexed by their place in `rows`."""
-        fitted, place = self.run.fitted, pl.Series(np.arange(rows.height, dtype=np.uint32))
+        fitted = self.run.fitted
+        place = pl.Series(np.arange(rows.height, dtype=np.uint32))
         if self.panel is None:
             return self._modelled(rows, place)
         code = self.panel.code[self.panel.ids.find(rows[self.panel.id])]

@@ -56,7 +56,9 @@ def prune(
     by
         The column, or columns, that identify an original row.
     """
-    rows, pruning, keys = as_frame(frame, "frame"), Pruning(how, threshold), as_names(by, "by")
+    rows = as_frame(frame, "frame")
+    pruning = Pruning(how, threshold)
+    keys = as_names(by, "by")
     schema = rows.collect_schema()
     deciding = main_column(schema) if column is None else column
     require_numeric(schema, deciding, "`column`")

@@ -61,7 +61,8 @@ class Auto(Method):
         seed, most_rows = training.seed, self.sample_rows
         drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
         sample, fold = drawn.shuffled(seed, _N_FOLDS)
-        scale, learners = RankScale.of(sample.numbers), _choose_learners(training)
+        scale = RankScale.of(sample.numbers)
+        learners = _choose_learners(training)
         known = Known(
             training.links, training.class_rows, training.class_weight, scale.rescale(sample)
         )
@@ -117,10 +118,8 @@ def _hold_out(learners: Learners, sums: _Sums, known: Known, fold: Array) -> lis
     n_folds = min(_N_FOLDS, -(-_ENOUGH_ROWS * _N_FOLDS // len(fold)))
 
     def score_fold(number: int) -> HeldOut | None:
-        held, rest = (
-            known.sample.take(np.flatnonzero(fold == number)),
-            known.without(fold == number),
-        )
+        held = known.sample.take(np.flatnonzero(fold == number))
+        rest = known.without(fold == number)
         cases = rest.as_batch(held, _MOST_PAIRS // n_folds)
         if not cases.n_distinct or not learners:
             return None

@@ -94,9 +94,12 @@ class NumberLearner:
 
     def fit(self, sums: Moments, known: Known) -> list[NumberEvidence]:
         """Return a reading of the evidence for each of the `names`."""
-        links, marginals, groups = self.links, sums.marginals, np.flatnonzero(known.has_model)
+        links = self.links
+        marginals = sums.marginals
+        groups = np.flatnonzero(known.has_model)
         means, pooled = marginals.by_link(links)
-        scale, offset = _within_variance(marginals), means - pooled.mean[links.group]
+        scale = _within_variance(marginals)
+        offset = means - pooled.mean[links.group]
         rows = marginals.rows[links.label]
         spread = _between_variance(links, offset, rows, scale)
         means = pooled.mean[links.group] + offset * rows * spread / (rows * spread + scale)

@@ -56,7 +56,8 @@ class AutoScorer(Scorer):
         return Scores(softmax(scores, batch.start), informed)
 
     def explain(self, batch: Batch) -> dict[str, Array]:
-        prior, (features, skills) = batch.per_pair(self.log_prior), np.zeros((2, batch.start[-1]))
+        prior = batch.per_pair(self.log_prior)
+        (features, skills) = np.zeros((2, batch.start[-1]))
         self._add_terms(batch, features, skills)
         unlifted = prior + features + skills
         score = unlifted.copy()

@@ -148,7 +148,8 @@ class SkillLearner(LevelLearner):
     )
 
     def fit(self, sums: _Counts, known: Known) -> list[TokenEvidence]:
-        table, market = TokenTable.by_link(sums.matrix, self.links), sums.matrix.sum(axis=0)
+        table = TokenTable.by_link(sums.matrix, self.links)
+        market = sums.matrix.sum(axis=0)
         mass = table.totals(fields_of(self.sizes), 1, len(self.links))
         per_row = max(market.sum() / (known.class_weight.sum() or 1), 1e-9)
         empty = TokenTable(np.zeros_like(table.entry_start), table.owner[:0], table.value[:0])
@@ -167,7 +168,8 @@ class SkillLearner(LevelLearner):
         order = batch.by_group(skills.sizes > 0)
 
         def regress(cost: float) -> TokenEvidence:
-            value, intercept = np.zeros(len(table.value)), np.zeros(len(self.links))
+            value = np.zeros(len(table.value))
+            intercept = np.zeros(len(self.links))
             fit_logistic(
                 order, skills.start, skills.ids, batch.first, batch.start, cases.true_link,
                 cost * cases.rows.weight, known.log_prior, table.entry_start, table.owner,

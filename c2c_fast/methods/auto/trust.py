@@ -41,7 +41,8 @@ class HeldOut:
         probability, n_terms = self.probability(trust), len(trust)
         out = np.zeros(1 + n_terms + n_terms**2)
         out[0] = (self.losses(probability) * self.weight).sum()
-        gradient, hessian = out[1 : 1 + n_terms], out[1 + n_terms :].reshape(n_terms, n_terms)
+        gradient = out[1 : 1 + n_terms]
+        hessian = out[1 + n_terms :].reshape(n_terms, n_terms)
         add_derivatives(
             probability, self.start, self.true_pair, self.weight, self.terms, gradient, hessian
         )
@@ -53,7 +54,8 @@ def fit_trust(folds: Sequence[HeldOut]) -> tuple[Array, float, float]:
 
     Newton's method on a convex loss. The factors are all 0 unless the gain is beyond chance.
     """
-    n_terms, total = len(folds[0].terms), sum(float(fold.weight.sum()) for fold in folds)
+    n_terms = len(folds[0].terms)
+    total = sum(float(fold.weight.sum()) for fold in folds)
 
     def measure(trust: Array) -> tuple[float, Array, Array]:
         sums = np.sum(list(map_in_threads(lambda fold: fold.measure(trust), folds)), axis=0)
