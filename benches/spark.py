@@ -85,7 +85,8 @@ def main():
         ours = c2c_spark.apply(model, df)
         theirs = by_sklearn(spark, data, df, ours.schema)
         squares = functions.sum(functions.col("wei_lda_c2c") ** 2)
-        assert_allclose(*(each.agg(squares).first()[0] for each in (ours, theirs)), rtol=1e-6)
+        # scikit-learn divides the covariance by rows, and not by rows - classes.
+        assert_allclose(*(each.agg(squares).first()[0] for each in (ours, theirs)), rtol=2e-3)
         table, job, timing = Table("spark"), f"Spark, expand {N_ROWS:,}, lda", timed(ours)
         table.faster(job, timing, "scikit-learn in applyInPandas", timed(theirs), 5)
         table.within(job, timing, "an identity mapInArrow", timed(by_identity(df, ours)), 1.5)
