@@ -96,17 +96,19 @@ class Table:
     """Prints comparisons as Markdown while they run, and keeps them for the chart."""
 
     def __init__(self, name):
-        self.path, self.rows = RESULTS / f"{name}.json", []
+        self.path = RESULTS / f"{name}.json"
+        earlier = json.loads(self.path.read_text()) if self.path.exists() else []
+        self.rows = {row["job"]: row for row in earlier}
         print("| Job | c2c_fast | Peak memory | Against | Its time | Its memory | Result | Goal |")
         print("|---|---|---|---|---|---|---|---|")
 
     def faster(self, job, ours, peer, theirs, goal):
         ratio = theirs.seconds / ours.seconds
-        self.rows.append({"job": f"{job}, against {peer}", "speedup": ratio, "goal": goal})
+        title = f"{job}, against {peer}"
+        self.rows[title] = {"job": title, "speedup": ratio, "goal": goal}
         self._print(job, ours, peer, theirs, f"{ratio:,.1f}× as fast", f"{goal}×", ratio >= goal)
-        if not sys.argv[1:]:
-            RESULTS.mkdir(parents=True, exist_ok=True)
-            self.path.write_text(json.dumps(self.rows))
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        self.path.write_text(json.dumps(list(self.rows.values())))
 
     def within(self, job, ours, floor, theirs, goal):
         ratio = ours.seconds / theirs.seconds

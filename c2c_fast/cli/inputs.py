@@ -1,20 +1,26 @@
 """Open the files of rows, with the columns that a job uses in the types that it needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
 
+from c2c_fast.encoding.evidence import Encoder
 from c2c_fast.encoding.skills import with_skills
 from c2c_fast.encoding.text import is_text
+from c2c_fast.engine.fitted import Fitted
+from c2c_fast.engine.recoder import Recoder
 from c2c_fast.files.read import FileOptions, find_files, reading, scan_table
 from c2c_fast.tables.frames import Frame
 
 # Below this size, reading a file once beats streaming it several times.
 _SMALL_BYTES = 1 << 27
 _SKILLS_TEXT = "skills_text_c2c"
+
+# What to read each column as; None means as it looks. A column that is not named is None.
+Kinds = dict[str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,11 @@ class Rows:
     frame: pl.LazyFrame
     built_skills: str | None = None
 
-    def for_fitting(self, columns: Sequence[str]) -> Frame:
+    def for_fitting(self, columns: Iterable[str | None]) -> Frame:
         """Return some columns, in memory if the files are small."""
-        present = [name for name in dict.fromkeys(columns) if name in self.frame.collect_schema()]
+        present = [
+            name for name in dict.fromkeys(columns) if name and name in self.frame.collect_schema()
+        ]
         chosen = self.frame.select(pl.selectors.by_name(*present))
         if sum(path.stat().st_size for path in self.paths) > _SMALL_BYTES:
             return chosen
@@ -53,7 +61,7 @@ def file_options(given: SimpleNamespace) -> FileOptions:
 def open_rows(
     paths: list[Path],
     given: SimpleNamespace,
-    kinds: Mapping[str | None, str | None],
+    kinds: Kinds,
     skills: str | None = None,
     optional: Sequence[str | None] = (),
 ) -> Rows:
@@ -85,3 +93,30 @@ def open_rows(
         split = text.cast(pl.String).str.split(given.skills_separator)
         return Rows(paths, frame.with_columns(text.alias(_SKILLS_TEXT), split), skills)
     return Rows(paths, frame)
+
+
+def fitting_kinds(given: SimpleNamespace) -> Kinds:
+    """Return the kinds of the evidence, the weight and the id, before any model knows them."""
+    features: Kinds = dict.fromkeys(given.features or ())
+    return {given.sector: "text", given.id: "text"} | features | {given.weight: "number"}
+
+
+def applying_kinds(fitted: Fitted, encoder: Encoder, given: SimpleNamespace) -> Kinds:
+    """Return the kinds of the columns that a model and a result read."""
+    kinds: Kinds = dict.fromkeys((fitted.id, encoder.sector, *(given.by or ())), "text")
+    kinds |= {feature.name: feature.kind for feature in encoder.features}
+    kinds |= dict.fromkeys((fitted.weight, *(given.values or ())), "number")
+    return kinds | {fitted.source: "text"}
+
+
+def open_training(given: SimpleNamespace, recoder: Recoder, split: str | None = None) -> Frame:
+    """Open the training rows. With a crosswalk, they need not have the source column."""
+    kinds = fitting_kinds(given) | {
+        recoder.source: "text",
+        recoder.target: "text",
+        split: "boolean",
+    }
+    is_optional = recoder.crosswalk is not None and recoder.source != recoder.target
+    optional = [recoder.source] if is_optional else []
+    rows = open_rows(find_files(given.train), given, kinds, recoder.skills, optional)
+    return rows.for_fitting([*kinds, recoder.skills])

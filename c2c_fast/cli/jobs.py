@@ -12,13 +12,12 @@ import click
 import polars as pl
 
 from c2c_fast.cli.arguments import make_recoder, read_crosswalk, recoder_options
-from c2c_fast.cli.inputs import Rows, open_rows
+from c2c_fast.cli.inputs import Kinds, Rows, applying_kinds, fitting_kinds, open_rows, open_training
 from c2c_fast.cli.outputs import Plan, plan_outputs, require_new, write_results
 from c2c_fast.engine import names
 from c2c_fast.engine.account import Account
 from c2c_fast.engine.fitted import Fitted
 from c2c_fast.engine.model import Model, load, make_step
-from c2c_fast.engine.recoder import Recoder
 from c2c_fast.engine.run import Run
 from c2c_fast.errors import InputError, UnmatchedCodeError, counted, import_extra, logger
 from c2c_fast.files.read import find_files, format_of, reading
@@ -37,41 +36,16 @@ def _other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
     return [path for pattern in patterns if pattern for path in find_files(pattern)]
 
 
-def _kinds(options: Any) -> dict[str | None, str | None]:
-    """Return the kind of each column that a `Recoder`'s options name; None means as it looks."""
-    labels = dict.fromkeys((options.sector, options.id), "text")
-    return {**labels, **dict.fromkeys(options.features), options.weight: "number"}
-
-
-def _open_training(given: SimpleNamespace, recoder: Recoder, split: str | None = None) -> Any:
-    kinds = (
-        _kinds(recoder)
-        | dict.fromkeys((recoder.source, recoder.target), "text")
-        | {split: "boolean"}
-    )
-    is_optional = recoder.crosswalk is not None and recoder.source != recoder.target
-    rows = open_rows(
-        find_files(given.train),
-        given,
-        kinds,
-        recoder.skills,
-        [recoder.source] if is_optional else [],
-    )
-    return rows.for_fitting([name for name in (*kinds, recoder.skills) if name])
-
-
 def _fit(given: SimpleNamespace, apply_to: str | None) -> Model:
     recoder = make_recoder(given)
-    train, others, counts = _open_training(given, recoder), None, None
+    train, others, counts = open_training(given, recoder), None, None
     if apply_to and recoder.source:
-        kinds: dict[str | None, str | None] = {recoder.weight: "number", recoder.source: "text"}
-        others = open_rows(
-            find_files(apply_to), given, kinds, optional=[recoder.weight]
-        ).for_fitting([n for n in kinds if n])
+        kinds: Kinds = {recoder.weight: "number", recoder.source: "text"}
+        rows = open_rows(find_files(apply_to), given, kinds, optional=[recoder.weight])
+        others = rows.for_fitting(kinds)
     if given.counts:
-        counts = open_rows(
-            find_files(given.counts), given, {"code": "text", "count": "number"}
-        ).frame
+        kinds = {"code": "text", "count": "number"}
+        counts = open_rows(find_files(given.counts), given, kinds).frame
     with reading(" or ".join(filter(None, (given.train, apply_to))), _READ_ERRORS):
         return recoder.fit(train, others, counts)
 
@@ -86,7 +60,7 @@ def evaluate(given: SimpleNamespace) -> None:
     if given.report:
         import_extra("vl_convert", "report", "The HTML report")
     recoder = make_recoder(given)
-    train = _open_training(given, recoder, given.split)
+    train = open_training(given, recoder, given.split)
     with reading(given.train, _READ_ERRORS):
         report = recoder.evaluate(train, given.test_prop, given.folds, given.repeats, given.split)
     if given.output:
@@ -143,13 +117,7 @@ def _apply(given: SimpleNamespace, fitted: Fitted, plan: Plan, min_match: float 
         values=given.values or (), prune=given.prune, threshold=given.threshold,
     )  # fmt: skip
     encoder, account = fitted.encoder_for(step.methods), Account(fitted)
-    kinds: dict[str | None, str | None] = dict.fromkeys(
-        (fitted.id, encoder.sector, *(given.by or ())), "text"
-    )
-    kinds |= {feature.name: feature.kind for feature in encoder.features}
-    kinds |= dict.fromkeys((fitted.weight, *(given.values or ())), "number") | {
-        fitted.source: "text"
-    }
+    kinds = applying_kinds(fitted, encoder, given)
     optional = [name for name in (fitted.id, fitted.weight) if name not in encoder.columns]
 
     def results(run: Run, rows: Rows) -> Iterator[pl.DataFrame]:
@@ -217,7 +185,7 @@ def harmonize(given: SimpleNamespace) -> None:
     if output:
         require_new(output, _other_inputs(given, *(path for _, path in revisions)))
     options = recoder_options(given)
-    kinds = _kinds(SimpleNamespace(**options)) | dict.fromkeys((given.time, given.code), "text")
+    kinds = fitting_kinds(given) | dict.fromkeys((given.time, given.code), "text")
     rows = open_rows(inputs, given, kinds, options["skills"])
     crosswalks = {period: read_crosswalk(path, given) for period, path in revisions}
     with reading(given.data, _READ_ERRORS):

@@ -30,6 +30,8 @@ from c2c_fast.splits import held_out_sides
 from c2c_fast.tables.frames import Frame, as_eager, gather, read_weights, require_column
 from c2c_fast.tables.partitions import partition
 from c2c_fast.tables.progress import track
+from c2c_fast.tables.streams import slices
+from c2c_fast.tables.threads import map_in_threads
 
 _LEAST_ROWS = 5
 _VERIFIED_ROWS = 500
@@ -90,7 +92,8 @@ class _Population:
         self.settings, self.frame, self.links = settings, frame, inventory.links
         links, truth = self.links, frame[settings.target]
         self.weight = read_weights(frame, settings.weight).to_numpy() / inventory.mean_weight
-        self.code = links.targets.find(truth)
+        parts = (part[settings.target] for part in slices(frame))
+        self.code = np.concatenate(list(map_in_threads(links.targets.find, parts)))
         self.is_labelled = self.code < len(links.targets)
         if links.dual_coded:
             self.group = links.match_groups(frame, settings.source)[0]

@@ -9,8 +9,9 @@ import polars as pl
 from c2c_fast.encoding.evidence import Encoder, Schema, require_skills
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.encoding.text import require_scalar, row_keys
+from c2c_fast.engine.amounts import read_counts, read_shares
 from c2c_fast.engine.fitted import Fitted
-from c2c_fast.engine.inventory import Inventory, read_counts, read_shares
+from c2c_fast.engine.inventory import Inventory
 from c2c_fast.engine.settings import Settings
 from c2c_fast.errors import InputError
 from c2c_fast.kernels import Array

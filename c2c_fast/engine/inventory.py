@@ -1,21 +1,19 @@
 """The first pass over training rows: which candidates there are, and how many rows each has."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from c2c_fast.crosswalk.pairs import orient, sides
+from c2c_fast.crosswalk.pairs import orient
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.evidence import Schema
 from c2c_fast.encoding.links import ONLY_GROUP, Links
-from c2c_fast.encoding.misses import describe_misses
 from c2c_fast.encoding.tally import tally_codes
+from c2c_fast.engine.coverage import require_coverage
 from c2c_fast.engine.settings import Settings
-from c2c_fast.errors import InputError, UnmatchedCodeError, counted
+from c2c_fast.errors import InputError, counted
 from c2c_fast.kernels import Array
-from c2c_fast.tables.frames import Table, as_eager, read_weights, require_numeric
 from c2c_fast.tables.partitions import Partitions
 
 
@@ -72,14 +70,16 @@ def take_inventory(
         links = orient(
             settings.crosswalk.pairs, settings.direction, settings.missing_codes, dual_coded
         )
-        for side in list(keys)[: 1 + dual_coded]:
+        for side in ("target", "source") if dual_coded else ("target",):
             values = tally[side].rename(keys[side])
             require_coverage(settings, links, values, tally["rows"], side, "training rows")
-    group = (
-        links.sources.find(tally["source"].rename(settings.source or ""))
-        if links.dual_coded
-        else None
-    )
+    return _count_classes(settings, links, tally)
+
+
+def _count_classes(settings: Settings, links: Links, tally: pl.DataFrame) -> Inventory:
+    group = None
+    if links.dual_coded:
+        group = links.sources.find(tally["source"].rename(settings.source or ""))
     label = _classes(links, group, links.targets.find(tally["target"].rename(settings.target)))
     by_class = (
         tally.with_columns(label=label)
@@ -94,13 +94,12 @@ def take_inventory(
     class_weight[by_class["label"].to_numpy()] = by_class["weight"].to_numpy()
     n_rows, n_used = int(tally["rows"].sum()), int(class_rows.sum())
     mean_weight = float(class_weight.sum() / n_used) if n_used else 1.0
-    notes = (
+    note = (
         f"{n_rows - n_used:,} of {counted(n_rows, 'training row')} took no part: they have a "
-        "missing or unlinked code or weight 0, or their class is under `min_support`.",
+        "missing or unlinked code or weight 0, or their class is under `min_support`."
     )
-    return Inventory(
-        links, class_rows, class_weight / mean_weight, mean_weight, notes[: n_rows > n_used]
-    )
+    notes = (note,) if n_rows > n_used else ()
+    return Inventory(links, class_rows, class_weight / mean_weight, mean_weight, notes)
 
 
 def _learn_links(settings: Settings, tally: pl.DataFrame, dual_coded: bool) -> Links:
@@ -138,78 +137,3 @@ def count_sources(settings: Settings, links: Links, parts: Partitions, schema: S
         require_coverage(settings, links, values, tally["rows"], "source", "rows to be recoded")
     weight = np.bincount(links.sources.find(values), tally["weight"].to_numpy(), links.n_groups)
     return np.asarray(weight * (int(tally["counted"].sum()) / (weight.sum() or 1)))
-
-
-def require_coverage(
-    settings: Settings, links: Links, values: pl.Series, rows: pl.Series, side: str, whose: str
-) -> None:
-    """Raise if too few rows match their `side`, or if the other side fits clearly better."""
-    own, other = (links.sources, links.targets)[:: 1 if side == "source" else -1]
-    has_code = as_codes(values, settings.missing_codes).is_not_null()
-    values, rows = values.filter(has_code), rows.filter(has_code)
-    is_missed = pl.Series(own.find(values) == len(own))
-    n_rows = int(rows.sum())
-    n_missed = int(rows.filter(is_missed).sum())
-    if not settings.min_match or not n_missed:
-        return
-    n_other_missed = int(rows.filter(~other.contains(values)).sum())
-    too_few = n_rows - n_missed < settings.min_match * n_rows
-    # Most codes of a revision are valid on both sides, so even a small excess is telling.
-    other_fits = 3 * n_other_missed < n_missed and n_missed - n_other_missed >= max(
-        0.02 * n_rows, 3 * (not too_few)
-    )
-    if not too_few and not other_fits:
-        return
-    own_name, other_name = sides(settings.direction)[:: 1 if side == "source" else -1]
-    found = (
-        f"In column {values.name!r}, {1 - n_missed / n_rows:.0%} of the {whose} match the "
-        f"crosswalk's {own_name} codes"
-    )
-    if other_fits:
-        opposite = "forward" if settings.direction == "backward" else "backward"
-        raise UnmatchedCodeError(
-            f"{found}, but {1 - n_other_missed / n_rows:.0%} match its {other_name} codes. "
-            f"direction={settings.direction!r} gives {' rows '.join(sides(settings.direction))} "
-            f"codes: use direction={opposite!r}, or swap the waves or the crosswalk's columns. "
-            "min_match=0 turns this check off."
-        )
-    causes = describe_misses(values.filter(is_missed), rows.filter(is_missed), own, other)
-    raise UnmatchedCodeError(
-        f"{found} (direction={settings.direction!r}), and min_match is {settings.min_match:g}.\n"
-        f"{causes}\nCorrect the codes, or lower min_match."
-    )
-
-
-def read_counts(counts: Table, links: Links) -> Array:
-    """Return a user's count for each link's code."""
-    if isinstance(counts, Mapping) and not any(map(np.ndim, counts.values())):
-        counts = pl.DataFrame({"code": list(counts), "count": list(counts.values())}, strict=False)
-    table = as_eager(counts, "counts")
-    if table.width < 2:
-        raise InputError(
-            "counts must be a table of codes and then their counts, or a dict of them."
-        )
-    code, count = (
-        ("code", "count") if {"code", "count"} <= set(table.columns) else table.columns[:2]
-    )
-    require_numeric(table.schema, count, "the counts")
-    amounts = read_weights(table, count).to_numpy()
-    by_code = np.bincount(links.targets.find(table[code]), amounts, len(links.targets) + 1)
-    by_code[-1] = 0
-    if not by_code.any():
-        raise InputError(
-            f"No code with a count in column {code!r} of `counts` is a candidate. They must be "
-            "the codes that rows get: check `direction`."
-        )
-    if amounts.sum() < 1.01 and (amounts % 1).any():  # Shares, which smoothing would swamp.
-        by_code *= 10**6
-    return np.asarray(by_code[links.code])
-
-
-def read_shares(settings: Settings, links: Links) -> Array | None:
-    """Return the crosswalk's amount for each link, if it has any."""
-    if settings.crosswalk is None or "share" not in (pairs := settings.crosswalk.pairs).columns:
-        return None
-    source, target = sides(settings.direction)
-    link = links.find(links.sources.find(pairs[source]), links.targets.find(pairs[target]))
-    return np.bincount(link[link >= 0], pairs["share"].to_numpy()[link >= 0], len(links))

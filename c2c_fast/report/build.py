@@ -1,7 +1,8 @@
 """From each method's sums to the tables of a `Report`."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -32,6 +33,8 @@ class Figures:
 
     @classmethod
     def merge(cls, parts: Sequence["Figures"]) -> "Figures":
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             parts[0].complexity,
             pl.concat(part.by_group for part in parts).group_by("number").sum().sort("number"),
@@ -149,26 +152,28 @@ class _Comparison:
     figures: dict[str, Figures]
     weight: Array
     unit: Array
+    _known: dict[tuple[str, str, str], tuple[float, float]] = field(default_factory=dict)
 
     def gap(self, name: str, other: str, metric: str) -> tuple[float, float]:
         """Return how much higher a method's metric is than another's, and the standard error."""
         if name == other and len(self.weight):
             return 0.0, 0.0
+        if (other, name, metric) in self._known:
+            difference, error = self._known[other, name, metric]
+            return -difference, error
         ours, theirs = (self.figures[each].losses[COMPARED.index(metric)] for each in (name, other))
-        return mean_difference(ours, theirs, self.weight, self.unit)
+        self._known[name, other, metric] = mean_difference(ours, theirs, self.weight, self.unit)
+        return self._known[name, other, metric]
 
     def with_differences(self, overall: pl.DataFrame) -> pl.DataFrame:
         """Add each method's differences from `freq`."""
-
-        def columns(metric: str) -> list[pl.Series]:
-            gaps = np.array([self.gap(name, "freq", metric) for name in self.figures]).T
-            return [
-                pl.Series(f"{metric}_{end}", values, nan_to_null=True)
-                for end, values in zip(("diff", "se"), gaps, strict=True)
-            ]
-
-        return overall.hstack(
-            [column for pair in map_in_threads(columns, COMPARED) for column in pair]
+        cells = list(itertools.product(COMPARED, self.figures))
+        gaps = list(map_in_threads(lambda cell: self.gap(cell[1], "freq", cell[0]), cells))
+        by_metric = np.reshape(gaps, (len(COMPARED), -1, 2))
+        return overall.with_columns(
+            pl.Series(f"{metric}_{ending}", values, nan_to_null=True)
+            for metric, own in zip(COMPARED, by_metric, strict=True)
+            for ending, values in zip(("diff", "se"), own.T, strict=True)
         )
 
     def choose(self, overall: pl.DataFrame) -> tuple[str | None, str | None]:

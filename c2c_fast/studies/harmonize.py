@@ -11,8 +11,8 @@ from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.encoding.tally import tally_codes
 from c2c_fast.encoding.text import Vocabulary, as_text
 from c2c_fast.engine import names
+from c2c_fast.engine.coverage import require_coverage
 from c2c_fast.engine.fitted import Fitted
-from c2c_fast.engine.inventory import require_coverage
 from c2c_fast.engine.pruning import Pruning
 from c2c_fast.engine.recoder import Recoder
 from c2c_fast.errors import (
