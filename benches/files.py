@@ -26,7 +26,7 @@ DATA = Path(__file__).parents[1] / "data"
 COPY = """import polars as pl
 out = pl.scan_parquet('{0}/out.parquet')
 part = out.head(out.select(pl.len()).collect().item() // 40).collect()
-pl.concat([part] * 40).lazy().sink_parquet('{0}/copy.parquet')"""
+pl.concat([part] * 40).lazy().sink_parquet('{0}/copy.parquet', compression_level={1})"""
 DUCKDB = """import duckdb; duckdb.sql('''copy (
     with counts as (select code as new, count(*) as n from '{0}/new.parquet' group by 1),
     shares as (
@@ -85,9 +85,9 @@ def large_jobs(table, folder):
     assert_allclose(_totals(folder / "out.parquet", "wei_lda_c2c").sum(), 10_000_000)
     job = "File to file, 10,000,000, lda"
     table.within(job, ours, "1,000,000 rows", million, 11)
-    table.within(
-        job, ours, "Polars writing that output", measure_command("-c", COPY.format(folder)), 1.3
-    )
+    for settings, level in (("by default", None), ("at our zstd level", 1)):
+        floor = measure_command("-c", COPY.format(folder, level), repeats=2)
+        table.within(job, ours, f"Polars writing that output {settings}", floor, 1.3)
     duck = measure_command("-c", DUCKDB.format(folder), repeats=2)
     assert_allclose(
         *(_totals(folder / name, "wei_freq_c2c") for name in ("out.parquet", "duck.parquet"))

@@ -134,4 +134,4 @@ def duration(seconds):
 
 
 def size(n_bytes):
-    return "" if n_bytes is None else f"{n_bytes / 1e6:,.0f} MB"
+    return "" if n_bytes is None else f"{max(n_bytes, 0) / 1e6:,.0f} MB"

@@ -133,7 +133,8 @@ def main():
         ours, members = (measure(our_ensemble, MILLION, each) for each in (True, False))
         assert_allclose(ours.answer, members.answer)
         table.within(job, ours, "its members", members, 1.15)
-    print(f"\nPeak memory over inputs plus output (goal 1.3): {', '.join(memory)}")
+    if memory:
+        print(f"\nPeak memory over inputs plus output (goal 1.3): {', '.join(memory)}")
 
 
 if __name__ == "__main__":

@@ -68,3 +68,23 @@ def read_truths(probability: Array, true_class: Array, p: Array, hit: Array) -> 
         truth = probability[true_class[row], row] if true_class[row] < len(probability) else 0.0
         p[row] = truth if is_valid else np.nan
         hit[row] = best == true_class[row]
+
+
+@kernel
+def cluster_differences(
+    ours: Array, theirs: Array, weight: Array, unit: Array, by_unit: Array
+) -> tuple[float, float, float, int]:
+    """Return the mean difference, the units' squared residuals, the weight and the units."""
+    summed, total = 0.0, 0.0
+    for row in range(len(weight)):
+        difference = weight[row] * (np.float64(ours[row]) - theirs[row])
+        if not np.isnan(difference):
+            by_unit[unit[row], 0] += difference
+            by_unit[unit[row], 1] += weight[row]
+            summed += difference
+            total += weight[row]
+    mean, squares, n_units = np.float64(summed) / total, 0.0, 0
+    for own in range(len(by_unit)):
+        squares += (by_unit[own, 0] - mean * by_unit[own, 1]) ** 2
+        n_units += by_unit[own, 1] > 0
+    return float(mean), squares, total, n_units

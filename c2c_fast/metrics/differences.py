@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.judging import cluster_differences
 
 
 def mean_difference(ours: Array, theirs: Array, weight: Array, unit: Array) -> tuple[float, float]:
@@ -12,20 +13,8 @@ def mean_difference(ours: Array, theirs: Array, weight: Array, unit: Array) -> t
 
     Rows where either is NaN are left out. With too few rows the results are NaN.
     """
-    difference = np.subtract(ours, theirs, dtype=np.float64)
-    if np.isnan(difference).any():
-        known = ~np.isnan(difference)
-        difference = difference[known]
-        weight = weight[known]
-        unit = unit[known]
-    total = weight.sum()
-    if total == 0:
-        return math.nan, math.nan
-    mean = float((difference * weight).sum() / total)
-    by_unit = np.bincount(unit, (difference - mean) * weight)
-    is_present = np.zeros(len(by_unit), bool)
-    is_present[unit] = True
-    n_units = int(np.count_nonzero(is_present))
+    by_unit = np.zeros((int(unit.max(initial=0)) + 1, 2))
+    mean, squares, total, n_units = cluster_differences(ours, theirs, weight, unit, by_unit)
     if n_units < 2:
         return mean, math.nan
-    return mean, math.sqrt(np.square(by_unit).sum() * n_units / (n_units - 1)) / float(total)
+    return mean, math.sqrt(squares * n_units / (n_units - 1)) / total
