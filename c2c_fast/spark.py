@@ -176,6 +176,17 @@ def _spark_fields(schema: dict[str, pl.DataType]) -> list[Any]:
     return list(arrow_types.from_arrow_schema(pl.DataFrame(schema=schema).to_arrow().schema).fields)
 
 
+def _map_in_arrow(
+    df: SparkFrame, convert: Callable[[Iterable[Any]], Iterator[Any]], output: Any
+) -> SparkFrame:
+    """PySpark's own `mapInArrow` fails on a column with a dot in its name."""
+    columns = df.columns
+    numbered = df.toDF(*(f"column{position}" for position in range(len(columns))))
+    return numbered.mapInArrow(
+        lambda batches: convert(each.rename_columns(columns) for each in batches), output
+    )
+
+
 def _map_batches(
     df: SparkFrame,
     step: Step,
@@ -193,7 +204,7 @@ def _map_batches(
                 account.announce(totals=False)
                 yield result
 
-    return df.mapInArrow(run_partition, output)
+    return _map_in_arrow(df, run_partition, output)
 
 
 def _as_source(df: SparkFrame) -> Source:
@@ -237,7 +248,7 @@ class _SparkParts:
             )
             yield pa.record_batch({"summary": [pickle.dumps(summary)]})
 
-        summaries = self.df.mapInArrow(summarise, "summary binary").rdd.map(
+        summaries = _map_in_arrow(self.df, summarise, "summary binary").rdd.map(
             lambda row: pickle.loads(row[0])
         )
         total: Result | None = summaries.treeAggregate(None, merge_any, merge_any)
