@@ -33,9 +33,10 @@ def best_of(run, repeats=5, budget=3.0):
     return min(times)
 
 
-def _peak_bytes():
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(status.split("VmHWM:")[1].split()[0])
+def _peak_bytes(process="self"):
+    """Return a process's peak memory, or 0 if it has just ended."""
+    _, found, rest = Path(f"/proc/{process}/status").read_text().partition("VmHWM:")
+    return 1024 * int(rest.split()[0]) if found else 0
 
 
 def _measure_here(prepare, size, warm_size, arguments):
@@ -73,9 +74,7 @@ def measure_command(*arguments, repeats=3, environment=None):
             env=environment,
         )
         while process.poll() is None:
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            if "VmHWM:" in status:
-                peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
+            peak = max(peak, _peak_bytes(process.pid))
             time.sleep(0.005)
         times.append(time.perf_counter() - began)
         assert process.returncode == 0, process.stderr.read().decode()

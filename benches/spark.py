@@ -1,36 +1,20 @@
 """Expand with `lda` on Spark, beside scikit-learn in `applyInPandas` and an identity job."""
 
-import os
-import sys
 import tempfile
 
 import numpy as np
 from numpy.testing import assert_allclose
-from pyspark.sql import SparkSession, functions
+from pyspark.sql import functions
 
 import c2c_fast as c2c
 from benches import peers
 from benches.harness import Table, Timing, best_of
+from benches.local_spark import start_spark
 from benches.simulate import survey
 from c2c_fast import spark as c2c_spark
 
 N_ROWS = 2_000_000
-
-
-def start():
-    os.environ.update(
-        SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1", PYSPARK_PYTHON=sys.executable
-    )
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "4g",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.executorEnv.POLARS_MAX_THREADS": "1",
-        "spark.sql.shuffle.partitions": "4",
-    }
-    return SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+SETTINGS = {"spark.driver.memory": "4g", "spark.sql.shuffle.partitions": "4"}
 
 
 def by_sklearn(spark, data, df, schema):
@@ -75,7 +59,7 @@ def timed(df):
 
 
 def main():
-    spark, data = start(), survey(N_ROWS)
+    spark, data = start_spark("local[2]", SETTINGS), survey(N_ROWS)
     with tempfile.TemporaryDirectory() as folder:
         data.old.write_parquet(f"{folder}/old.parquet", row_group_size=100_000)
         df = spark.read.parquet(f"{folder}/old.parquet").repartition(2).cache()

@@ -58,7 +58,8 @@ def apply(
     if isinstance(step, Expand):
         step = Candidates(fitted, step.method, step.pruning)
     run = Run(step, schema)
-    added = {name: run.result_schema(pl.Int64())[name] for name in step.added_names()}
+    result_schema = run.result_schema(pl.Int64())
+    added = {name: result_schema[name] for name in step.added_names()}
     output = sql.types.StructType([*df.schema.fields, *_spark_fields(added)])
     layout, n_own = _arrow_schema(output), len(df.columns)
 
@@ -124,8 +125,7 @@ def fit(recoder: Recoder, df: SparkFrame, apply_to: SparkFrame | Table | None = 
     No rows are collected, but for the bounded sample that `auto` tunes on. Fitting goes over the
     data up to four times, so cache a frame that is costly to compute.
     """
-    parts = [part for method in recoder.named_methods.values() for part in method.parts()]
-    if unfit := [part.name for part in parts if part.needs_rows]:
+    if unfit := [part.name for part in recoder.parts if part.needs_rows]:
         raise InputError(
             f"{listed(unfit)} must see the training rows themselves, which Spark does not collect. "
             "Fit on a sample, with recoder.fit(df.sample(0.01).toArrow()), and apply that model "

@@ -110,6 +110,10 @@ class Links:
         """Add up values per link within each group."""
         return np.add.reduceat(values, self.start[:-1], axis=0)
 
+    def count_by_group(self, is_counted: Array) -> Array:
+        """Count the links of each group for which a mask is true."""
+        return self.sum_by_group(is_counted.astype(np.int64))
+
     def shares(self, amounts: Array) -> Array:
         """Scale amounts per link to sum to 1 in each group; all zeros give equal shares."""
         shares = amounts.astype(np.float64)

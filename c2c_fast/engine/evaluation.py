@@ -89,8 +89,8 @@ class _Population:
     """All labelled rows, by the groups that they belong to."""
 
     def __init__(self, settings: Settings, frame: pl.DataFrame, inventory: Inventory) -> None:
-        self.settings, self.frame, self.links = settings, frame, inventory.links
-        links, truth = self.links, frame[settings.target]
+        self.links = links = inventory.links
+        truth = frame[settings.target]
         self.weight = read_weights(frame, settings.weight).to_numpy() / inventory.mean_weight
         parts = (part[settings.target] for part in slices(frame))
         self.code = np.concatenate(list(map_in_threads(links.targets.find, parts)))
@@ -103,7 +103,7 @@ class _Population:
             )
         self.is_labelled &= self.weight > 0
         self.n_rows = self.count(np.flatnonzero(self.is_labelled))
-        n_observed = links.sum_by_group((inventory.class_rows[links.label] > 0).astype(np.int64))
+        n_observed = links.count_by_group(inventory.class_rows[links.label] > 0)
         self.status = np.select(
             [links.is_dead_end, links.size < 2, self.n_rows < _LEAST_ROWS, n_observed < 2],
             [
@@ -177,7 +177,7 @@ def evaluate(
         fitted = fit_methods(settings, training, methods)
         cases = population.cases(test_rows, is_scored, fitted)
         if number == 0:
-            _verify(methods, training, fitted, frame, cases)
+            _verify(settings, training, fitted, frame, cases)
         account = Account(fitted, continuing=account)
         judge.add(fitted, cases, account)
     assert account is not None
@@ -205,14 +205,14 @@ def _judgeable(settings: Settings, dual_coded: bool) -> tuple[dict[str, Method],
 
 
 def _verify(
-    methods: dict[str, Method],
+    settings: Settings,
     training: Training,
     fitted: Fitted,
     frame: pl.DataFrame,
     cases: Cases,
 ) -> None:
     own = cases[:: max(1, len(cases.row) // _VERIFIED_ROWS)]
-    for part in dict.fromkeys(part for method in methods.values() for part in method.parts()):
+    for part in dict.fromkeys(settings.parts):
         part.verify(
             training,
             fitted.batch(lambda: gather(frame, own.row), own.group, own.row, fitted.encoder),

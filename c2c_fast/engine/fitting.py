@@ -67,15 +67,14 @@ def prepare_training(
 ) -> Training:
     """Label and encode the training rows, for the methods to take their sums from."""
     links = inventory.links
-    # What the parts' functions capture may travel to other machines, so it holds no estimator.
-    columns = replace(settings, methods=[])
     if settings.reads:
-        parts = parts.map(functools.partial(_keep_labelled, columns, inventory))
-    encoder = Encoder.learn(
-        parts.map(lambda part: part[0]) if settings.reads else parts, schema, *_evidence(settings)
-    )
-    if settings.reads:
-        parts = parts.map(functools.partial(_encode, encoder, settings.id))
+        # What these functions capture may travel to other machines, so it holds no estimator.
+        columns = replace(settings, methods=[])
+        labelled = parts.map(functools.partial(_keep_labelled, columns, inventory))
+        encoder = Encoder.learn(labelled.map(lambda part: part[0]), schema, *_evidence(settings))
+        parts = labelled.map(functools.partial(_encode, encoder, settings.id))
+    else:  # Priors need only the counts, so no row is labelled or encoded.
+        encoder = Encoder.learn(parts, schema, (), None, None)
     return Training(
         links,
         encoder,
@@ -116,11 +115,9 @@ def require_training(settings: Settings, training: Training) -> None:
     """Refuse a fit that would have nothing to learn from."""
     if training.class_rows.any():
         return
-    parts = [part for method in settings.named_methods.values() for part in method.parts()]
     has_amounts = training.counts.any() or training.share is not None
-    if any(part.needs for part in parts) or not (
-        has_amounts or [p.name for p in parts] == ["naive"]
-    ):
+    is_only_naive = [part.name for part in settings.parts] == ["naive"]
+    if any(part.needs for part in settings.parts) or not (has_amounts or is_only_naive):
         raise InputError(
             f"No training row has a code in column {settings.target!r} that is a candidate, with "
             f"{settings.min_support} or more rows. Check the rows, `direction` and `min_support`; "

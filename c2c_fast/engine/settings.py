@@ -61,10 +61,14 @@ class Settings:
         return resolve_methods(self.methods)
 
     @cached
+    def parts(self) -> list[Method]:
+        """The methods that do the work: those listed, with each ensemble's members in its place."""
+        return [part for method in self.named_methods.values() for part in method.parts()]
+
+    @cached
     def reads(self) -> frozenset[str]:
         """The kinds of evidence that are named, and that a method uses."""
-        parts = [part for method in self.named_methods.values() for part in method.parts()]
-        return frozenset(kind for part in parts for kind in part.reads if getattr(self, kind))
+        return frozenset(kind for part in self.parts for kind in part.reads if getattr(self, kind))
 
     def _require_candidates(self) -> None:
         if self.crosswalk is not None and not isinstance(self.crosswalk, Crosswalk):
@@ -87,11 +91,10 @@ class Settings:
                 f"Column {self.target!r} is the target, so as evidence it would give the answer "
                 "away. Remove it from `features` and `sector`."
             )
-        for method in self.named_methods.values():
-            for part in method.parts():
-                if part.needs and not any(getattr(self, kind) for kind in part.needs):
-                    wanted = " or ".join(f"`{kind}`" for kind in part.needs)
-                    raise InputError(
-                        f"The method {part.name!r} needs {wanted}. Name the columns, or pass "
-                        "methods=[] for the baselines alone."
-                    )
+        for part in self.parts:
+            if part.needs and not any(getattr(self, kind) for kind in part.needs):
+                wanted = " or ".join(f"`{kind}`" for kind in part.needs)
+                raise InputError(
+                    f"The method {part.name!r} needs {wanted}. Name the columns, or pass "
+                    "methods=[] for the baselines alone."
+                )

@@ -237,10 +237,10 @@ def safe_log(values: Array) -> Array:
         return np.asarray(np.log(values))
 
 
-def ratio(top: Array, bottom: Array | float, otherwise: Array | float = 0.0) -> Array:
-    """Divide where `bottom` is positive."""
+def ratio(top: Array, bottom: Array | float) -> Array:
+    """Divide where `bottom` is positive, and give 0 elsewhere."""
     is_positive = np.greater(bottom, 0)
-    return np.where(is_positive, top / np.where(is_positive, bottom, 1), otherwise)
+    return np.where(is_positive, top / np.where(is_positive, bottom, 1), 0.0)
 
 
 def number_groups(has_model: Array) -> Array:

@@ -82,7 +82,7 @@ class Training:
     @cached
     def has_model(self) -> Array:
         """Whether each group has two trained classes to tell apart. The others take `freq`."""
-        return self.links.sum_by_group((self.link_weight > 0).astype(np.int64)) > 1
+        return self.links.count_by_group(self.link_weight > 0) > 1
 
     @cached
     def link_has_model(self) -> Array:

@@ -1,17 +1,15 @@
 """Against real PySpark, in one process and on a local cluster. Run with `make test-spark`."""
 
-import os
-import sys
-
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
-from pyspark.sql import SparkSession, functions
+from pyspark.sql import functions
 from simulated import EVIDENCE, make_study, shares
 from test_docs import blocks
 
 import c2c_fast as c2c
+from benches.local_spark import start_spark
 from c2c_fast import spark as c2c_spark
 
 # PySpark warns of pandas versions and leaves sockets open; neither is ours to mend.
@@ -24,21 +22,12 @@ RECODER = c2c.Recoder(crosswalk=CROSSWALK, methods=METHODS, **EVIDENCE)
 
 @pytest.fixture(scope="module", params=["local[2]", "local-cluster[2,1,1024]"])
 def spark(request):
-    os.environ.update(
-        SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1", PYSPARK_PYTHON=sys.executable
-    )
     settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.master.rest.enabled": "false",
         "spark.executor.memory": "512m",
-        "spark.executorEnv.POLARS_MAX_THREADS": "1",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "200",
     }
-    session = SparkSession.builder.master(request.param).config(map=settings).getOrCreate()
+    session = start_spark(request.param, settings)
     yield session
     session.stop()
 

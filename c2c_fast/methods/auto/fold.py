@@ -51,7 +51,7 @@ class Known:
 
     @cached
     def has_model(self) -> Array:
-        return self.links.sum_by_group(self.is_trained.astype(np.int64)) > 1
+        return self.links.count_by_group(self.is_trained) > 1
 
     @cached
     def log_prior(self) -> Array:

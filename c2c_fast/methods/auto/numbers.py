@@ -142,6 +142,6 @@ def _within_variance(marginals: Marginals) -> Array:
 def _between_variance(links: Links, offset: Array, rows: Array, within: Array) -> Array:
     """Estimate how much class means truly differ within groups, as in an analysis of variance."""
     in_group = links.sum_by_group(rows)
-    n_contrasts = np.maximum(links.sum_by_group((rows > 0).astype(np.int64)) - 1, 0).sum(axis=0)
+    n_contrasts = np.maximum(links.count_by_group(rows > 0) - 1, 0).sum(axis=0)
     exposure = (in_group - ratio(links.sum_by_group(rows**2), in_group)).sum(axis=0)
     return np.maximum(ratio((rows * offset**2).sum(axis=0) - n_contrasts * within, exposure), 0)
