@@ -184,13 +184,10 @@ class Run:
                 zip(DECIDERS, np.bincount(decider, minlength=len(DECIDERS)).tolist(), strict=True)
             )
         )
-        column = self.fitted.weight
-        weight = pl.ones(block.frame.height, eager=True)
-        if column is not None and column in block.frame:
-            weight = block.frame[column].cast(pl.Float64)
+        weight = self.step.weights(block.frame)
         account.add_weights(
             weight_in=float(weight.sum()),
-            weight_out=self.step.weight_out(block, result, weight),
+            weight_out=self.step.weight_out(block, result),
             weight_unmatched=float(weight.filter(decider == NO_MATCH).sum()),
         )
 

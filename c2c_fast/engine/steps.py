@@ -68,9 +68,16 @@ class Step(ABC):
         """Combine the blocks' results, where that takes more than stacking them."""
         return results
 
-    def weight_out(self, block: Block, result: pl.DataFrame, weight: pl.Series) -> float:
+    def weights(self, frame: pl.DataFrame) -> pl.Series:
+        """Return the survey weights of some rows, or ones if they have none."""
+        column = self.fitted.weight
+        if column is None or column not in frame:
+            return pl.ones(frame.height, eager=True)
+        return frame[column].cast(pl.Float64)
+
+    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
         """Measure the survey weight that a block's result holds."""
-        return float(weight.head(result.height).sum())
+        return float(self.weights(result).sum())
 
 
 def as_column(name: str, values: Array, may_have_nan: bool = True) -> pl.Series:
@@ -122,14 +129,8 @@ class Expand(Step):
         own = block.frame.with_columns(position) if self.keeps_columns else position.to_frame()
         return own[row].hstack(added)
 
-    def weight_out(self, block: Block, result: pl.DataFrame, weight: pl.Series) -> float:
-        column = self.fitted.weight
-        share = result[names.weight_column(self.method)]
-        return float(
-            (
-                share * result[column].cast(pl.Float64) if column and column in result else share
-            ).sum()
-        )
+    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
+        return float((result[names.weight_column(self.method)] * self.weights(result)).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -216,3 +217,7 @@ class Explain(Step):
                 *(as_column(name, values) for name, values in columns.items()),
             ]
         )
+
+    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
+        weight = self.weights(block.frame).gather(owners(block.batch.start))
+        return float((result["probability"] * weight).sum())

@@ -104,5 +104,5 @@ class Totals(Step):
         codes = self.fitted.links.targets.with_null.gather(table[names.CODE])
         yield table.with_columns(codes.rename(names.CODE))
 
-    def weight_out(self, block: Block, result: pl.DataFrame, weight: pl.Series) -> float:
+    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
         return float(result[names.TOTAL].sum())
