@@ -25,6 +25,10 @@ class UnmatchedCodeError(InputError):
     """Rows have codes for which there is no candidate."""
 
 
+class ReadError(InputError):
+    """A table could not be read to its end."""
+
+
 class LimitError(InputError):
     """The job is past a stated limit, or would not fit in memory."""
 

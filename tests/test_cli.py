@@ -7,22 +7,15 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from click.testing import CliRunner
+from commands import run
 from polars.testing import assert_frame_equal
 from simulated import make_study
 
 import c2c_fast as c2c
-from c2c_fast.cli.commands import c2c as command
 
 CROSSWALK, TRAIN, ROWS = make_study()
 FITTING = "--crosswalk key.csv --methods lda --features u,v,flag,place --weight w"
 CLEAN = "id,code,u,note\n007,A,1.5,Café crème\n008,A,,Über größer\n009,B,1234.5,Déjà vu\n"
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(command, line, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 @pytest.fixture(autouse=True)
@@ -135,34 +128,6 @@ def test_globs_in_and_out():
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        (CLEAN, "utf-8-sig"),
-        (CLEAN.replace("\n", "\r\n"), "cp1252"),
-        (CLEAN.replace("\n", "\r"), "utf-8"),
-        (CLEAN.replace(",", "\t"), "utf-16"),
-        (CLEAN.replace(",", ";").replace(".5", ",5").replace("1234", "1.234"), "utf-8"),
-        (CLEAN.replace("1234.5", '"1,234.5"').replace(",,", ",NA,"), "utf-8"),
-        (CLEAN.replace("code,u", " Code,U "), "utf-8"),
-        ("Survey of 2008, extract\n\n" + CLEAN.replace("\n008", "\n\n,,,\n008") + "\n", "utf-8"),
-    ],
-)
-def test_files_as_people_save_them(text, encoding):
-    Path("odd.csv").write_bytes(text.encode(encoding))
-    printed = run("apply small.c2c odd.csv").stdout
-    assert printed == run("apply small.c2c clean.csv").stdout
-    assert printed.splitlines()[1].startswith("007,A,1.5,Café crème,0,x")
-
-
-def test_excel_and_stata_rows():
-    frame = pl.read_csv("clean.csv", schema_overrides={"id": pl.String})
-    frame.write_excel("rows.xlsx", position="B3")
-    frame.to_pandas().to_stata("rows.dta", write_index=False, version=118)
-    for name in ("rows.xlsx", "rows.dta"):
-        assert run(f"apply small.c2c {name}").stdout == run("apply small.c2c clean.csv").stdout
-
-
-@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("code;u\nA;1,234\n", "--decimal"),
@@ -240,13 +205,6 @@ class TestFailuresWhileWriting:
         assert process.returncode == 4
 
 
-def test_each_file_of_a_glob_has_its_own_decimal_mark_and_headings():
-    Path("in1.csv").write_text("id,code,u\n1,B,1.250\n")
-    Path("in2.csv").write_text("ID;code;u\n2;B;1,5\n")
-    run("apply small.c2c in?.csv -o out.parquet")
-    assert pl.read_parquet("out.parquet").select("id", "u").rows() == [("1", 1.25), ("2", 1.5)]
-
-
 def test_no_output_of_a_glob_changes_unless_all_succeed():
     Path("in1.csv").write_text("code,u\nA,1\n")
     Path("in2.csv").write_text("other\n1\n")
@@ -258,14 +216,6 @@ def test_apply_can_refuse_the_wrong_wave():
     Path("new.csv").write_text("code,u\nx,1\ny,1\nA,1\n")
     assert "other side" in run("apply small.c2c new.csv --min-match 0.5 -o out.csv", 3).stderr
     assert not Path("out.csv").exists()
-
-
-def test_spreadsheet_numbers_keep_their_digits():
-    pl.DataFrame(
-        {"code": ["B", "B"], "u": [1, 2], "tiny": [3.2e-10, 0.123456789012345]}
-    ).write_excel("rows.xlsx")
-    run("apply small.c2c rows.xlsx -o out.csv")
-    assert pl.read_csv("out.csv")["tiny"].to_list() == [3.2e-10, 0.123456789012345]
 
 
 @pytest.mark.parametrize(

@@ -145,3 +145,26 @@ def test_recoded_rows_are_refused(small_model):
 def test_text_that_looks_the_same_matches():
     model = baselines(c2c.Crosswalk({"old": ["café work"], "new": ["x"]})).fit({"code": ["x"]})
     assert model.predict({"code": ["cafe\u0301\xa0work"]})["g_new_c2c"].to_list() == ["x"]
+
+
+@pytest.mark.parametrize("other", ["1600", "0160"])
+def test_rows_match_a_crosswalk_that_lost_its_zeros(other):
+    crosswalk = c2c.Crosswalk({"old": ["A", "A"], "new": ["230", other.lstrip("0")]})
+    model = baselines(crosswalk).fit({"code": ["0230"] * 5 + [other]})
+    assert model.predict({"code": ["A"]}).row(0)[1:3] == ("230", 5 / 6)
+
+
+def test_a_coarser_crosswalk_has_not_lost_zeros():
+    crosswalk = c2c.Crosswalk({"old": ["620", "062"], "new": ["x", "y"]})
+    for codes in (crosswalk, c2c.Crosswalk(crosswalk.pairs.tail(1))):
+        assert codes.check({"code": ["0620", "6201"]}).misses.height == 2
+
+
+def test_padding_is_decided_once_from_the_rows_to_be_recoded(tmp_path):
+    crosswalk = c2c.Crosswalk({"old": ["0620", "6201", "0110"], "new": ["gas", "code", "crops"]})
+    recoder, train = baselines(crosswalk), {"code": ["gas"]}
+    recoder.fit(train, {"code": ["0110", "6201", "620"]}).save(tmp_path / "kept")
+    with pytest.warns(c2c.UnmatchedWarning):
+        assert c2c.load(tmp_path / "kept").predict({"code": ["620"]})["g_new_c2c"][0] is None
+    lost = recoder.fit(train, {"code": ["110", "6201"]})
+    assert lost.predict({"code": ["620", "0110"]})["g_new_c2c"].to_list() == ["gas", "crops"]

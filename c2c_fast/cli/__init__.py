@@ -25,7 +25,7 @@ def main() -> None:
 
     def work() -> None:
         try:
-            c2c(prog_name="c2c")
+            c2c(prog_name="c2c", windows_expand_args=False)  # Globs are ours to expand.
         except SystemExit as end:
             status[0] = int(end.code or 0)
 

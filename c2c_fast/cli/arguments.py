@@ -26,7 +26,8 @@ def read_crosswalk(path: str, given: SimpleNamespace) -> Crosswalk:
         path, old, new, share, given.sheet, given.blank, header=given.header,
         strip=given.strip or (), missing_codes=given.missing_codes or (),
         encoding=given.crosswalk_encoding, separator=given.crosswalk_separator,
-        decimal=given.crosswalk_decimal,
+        decimal=given.crosswalk_decimal, quoted=given.crosswalk_quoted,
+        code_separator=given.code_separator,
     )  # fmt: skip
 
 

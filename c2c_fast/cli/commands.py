@@ -21,8 +21,8 @@ from c2c_fast.version import __version__
 def c2c() -> None:
     """Recode rows across revised classifications, with a probability for each candidate code.
 
-    Tables may be Parquet, Arrow, CSV, TSV, Excel, Stata, SPSS or SAS files, or quoted globs of
-    them. Results go to standard output or the named file, and notes to standard error.
+    Tables may be Parquet, Arrow, CSV, TSV, Excel, Stata, SPSS or SAS files, or folders or quoted
+    globs of them. Results go to standard output or the named file, and notes to standard error.
 
     Exit codes: 0 done, 1 bad input, 2 bad usage, 3 codes that do not match, 4 a failure of the
     system such as a full disk, 130 interrupted.
@@ -49,6 +49,7 @@ _files = options.together(options.evidence_files, options.file_format)
 @options.column("--split", "A Boolean column that marks the test rows.")
 @click.option("--report", metavar="FILE.html", help="Also write the report as a page.")
 @options.output("Also write the figures per group and method.")
+@options.exact_text
 @options.as_json
 @_files
 def evaluate(**given: Any) -> None:
@@ -153,6 +154,7 @@ def check(**given: Any) -> None:
 @options.seed
 @options.pruning
 @options.output("A .parquet, .csv, .tsv or .arrow file. By default, CSV on standard output.")
+@options.exact_text
 @options.as_json
 @_files
 def harmonize(**given: Any) -> None:

@@ -1,98 +1,153 @@
 """Open the files of rows, with the columns that a job uses in the types that it needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
 
+from c2c_fast.crosswalk.pairs import sides
+from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.evidence import Encoder
 from c2c_fast.encoding.skills import with_skills
-from c2c_fast.encoding.text import is_text
+from c2c_fast.encoding.text import as_text, is_text
 from c2c_fast.engine.fitted import Fitted
 from c2c_fast.engine.recoder import Recoder
-from c2c_fast.files.read import FileOptions, find_files, reading, scan_table
+from c2c_fast.errors import InputError
+from c2c_fast.files.paths import FileOptions, reading
+from c2c_fast.files.read import Files
 from c2c_fast.tables.frames import Frame
+from c2c_fast.tables.streams import collect
 
 # Below this size, reading a file once beats streaming it several times.
 _SMALL_BYTES = 1 << 27
-_SKILLS_TEXT = "skills_text_c2c"
+_AS_READ = "_as_read_c2c"
 
-# What to read each column as; None means as it looks. A column that is not named is None.
+# What to read each column as. A role that the user did not name is the key None.
 Kinds = dict[str | None, str | None]
+# The codes that a column's cells should be among.
+Codes = dict[str | None, CodeList]
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows from files. A column of skills that had to be built is taken out of results again."""
+    """Rows from files. Columns that had to be built for a model are taken out of results again."""
 
-    paths: list[Path]
-    frame: pl.LazyFrame
-    built_skills: str | None = None
+    name: str
+    parts: dict[Path, pl.LazyFrame]
+    added: str | None = None
+
+    @property
+    def frame(self) -> pl.LazyFrame:
+        return pl.concat(self.parts.values())
+
+    def only(self, paths: Iterable[Path]) -> "Rows":
+        """Return the rows of some of the files."""
+        parts = {path: self.parts[path] for path in paths}
+        return Rows(self.name if len(parts) > 1 else str(*parts), parts, self.added)
 
     def for_fitting(self, columns: Iterable[str | None]) -> Frame:
         """Return some columns, in memory if the files are small."""
-        present = [
-            name for name in dict.fromkeys(columns) if name and name in self.frame.collect_schema()
-        ]
+        schema = self.frame.collect_schema()
+        present = [name for name in dict.fromkeys(columns) if name and name in schema]
         chosen = self.frame.select(pl.selectors.by_name(*present))
-        if sum(path.stat().st_size for path in self.paths) > _SMALL_BYTES:
+        if sum(path.stat().st_size for path in self.parts) > _SMALL_BYTES:
             return chosen
-        with reading(self.paths[0]):
-            return chosen.collect()
+        with reading(self.name):
+            return collect(chosen)
 
     def restore(self, result: pl.DataFrame) -> pl.DataFrame:
-        """Give a result the input's own column of skills, or none."""
-        if self.built_skills is None or self.built_skills not in result:
-            return result
-        if _SKILLS_TEXT not in result:
-            return result.drop(self.built_skills)
-        return result.with_columns(result[_SKILLS_TEXT].rename(self.built_skills)).drop(
-            _SKILLS_TEXT
-        )
+        """Give a result the input's own columns."""
+        kept = [name for name in result.columns if name.endswith(_AS_READ)]
+        if kept:
+            own = (result[name].rename(name.removesuffix(_AS_READ)) for name in kept)
+            result = result.with_columns(own).drop(pl.selectors.by_name(*kept))
+        return result.drop(self.added, strict=False) if self.added else result
 
 
-def file_options(given: SimpleNamespace) -> FileOptions:
-    """Return what the options say of the rows' files."""
-    return FileOptions(given.encoding, given.separator, given.decimal, given.rows_sheet)
-
-
-def open_rows(
-    paths: list[Path],
+def open_files(
+    pattern: str,
     given: SimpleNamespace,
     kinds: Kinds,
     skills: str | None = None,
-    optional: Sequence[str | None] = (),
-) -> Rows:
-    """Scan files that have the columns in `kinds`, and `skills` as a column or from a table."""
-    categorical = [name for name in getattr(given, "categorical", None) or () if name in kinds]
-    columns = {
-        name: "text" if name in categorical else kind for name, kind in kinds.items() if name
-    }
+    optional: Collection[str | None] = (),
+) -> Files:
+    """Open files that have the columns in `kinds`, and `skills` or the id that leads to them."""
     if skills:
-        columns.setdefault(given.skills_id if given.skills_table else skills, "text")
-    frame = scan_table(paths, columns, file_options(given), [name for name in optional if name])
-    schema = frame.collect_schema()
-    numeric = [name for name in categorical if schema[name].is_numeric()]
-    frame = frame.with_columns(
-        pl.selectors.by_name(*numeric).cast(pl.String).str.strip_suffix(".0")
+        kinds = {given.skills_id if given.skills_table else skills: "text"} | kinds
+    options = FileOptions(
+        given.encoding, given.separator, given.decimal, given.rows_sheet, given.quoted
     )
-    if skills and given.skills_table:
-        files = [path for pattern in given.skills_table for path in find_files(pattern)]
-        long = scan_table(
-            files,
-            dict.fromkeys((given.skills_id, given.skills_column), "text"),
-            file_options(given),
-        )
-        with reading(files[0]):
-            listed = with_skills(frame, long, given.skills_id, given.skills_column)
-        return Rows(paths, listed.lazy().rename({"skills": skills}), skills)
-    if skills and is_text(schema[skills]):
-        text = pl.selectors.by_name(skills).as_expr()
-        split = text.cast(pl.String).str.split(given.skills_separator)
-        return Rows(paths, frame.with_columns(text.alias(_SKILLS_TEXT), split), skills)
-    return Rows(paths, frame)
+    named = {name: kind for name, kind in kinds.items() if name}
+    return Files.open(pattern, named, options, [name for name in optional if name])
+
+
+def read_rows(
+    files: Files,
+    given: SimpleNamespace,
+    kinds: Kinds,
+    skills: str | None = None,
+    codes: Codes | None = None,
+) -> Rows:
+    """Parse the columns in `kinds`, and build the skills."""
+    categorical = [name for name in getattr(given, "categorical", None) or () if name in kinds]
+    parts = files.parsed(
+        {name: "text" if name in categorical else kind for name, kind in kinds.items() if name}
+    )
+    schema = next(iter(parts.values())).collect_schema()
+    numeric = [name for name in categorical if schema[name].is_numeric()]
+    built = [pl.selectors.by_name(*numeric).cast(pl.String).str.strip_suffix(".0")]
+
+    def rebuild(name: str, column: pl.Expr) -> None:
+        built.extend([pl.selectors.by_name(name).alias(name + _AS_READ), column])
+
+    for name, known in (codes or {}).items():
+        # A spreadsheet's numbers match by value, as those of any other file do.
+        if name and len(numbers := files.stored_numbers(name)):
+            written = as_text(numbers)
+            spelt = known.with_null.gather(known.find(numbers)).fill_null(written)
+            rebuild(name, pl.selectors.by_name(name).replace(written, spelt))
+    if skills and not given.skills_table and is_text(schema[skills]):
+        text = pl.selectors.by_name(skills).as_expr().cast(pl.String)
+        rebuild(skills, text.str.split(given.skills_separator))
+    parts = {path: frame.with_columns(built) for path, frame in parts.items()}
+    if not (skills and given.skills_table):
+        return Rows(files.name, parts)
+    if skills in schema:
+        raise InputError(f"The rows have a column {skills!r} already. Rename it, or pass --skills.")
+    long: Kinds = dict.fromkeys((given.skills_id, given.skills_column), "text")
+    tables = (open_rows(pattern, given, long).for_fitting(long) for pattern in given.skills_table)
+    with reading(" or ".join([files.name, *given.skills_table]), ()):
+        listing = collect(pl.concat([table.lazy() for table in tables], how="vertical_relaxed"))
+        ids = pl.concat(parts.values()).select(pl.selectors.by_name(given.skills_id))
+        lists = with_skills(collect(ids.unique()), listing, given.skills_id, given.skills_column)
+    lists = lists.lazy().rename({"skills": skills})
+    joined = {
+        path: frame.join(lists, given.skills_id, "left", nulls_equal=True, maintain_order="left")
+        for path, frame in parts.items()
+    }
+    return Rows(files.name, joined, skills)
+
+
+def open_rows(
+    pattern: str,
+    given: SimpleNamespace,
+    kinds: Kinds,
+    skills: str | None = None,
+    optional: Collection[str | None] = (),
+    codes: Codes | None = None,
+) -> Rows:
+    """Open and parse files that are used in one way only."""
+    files = open_files(pattern, given, kinds, skills, optional)
+    return read_rows(files, given, kinds, skills, codes)
+
+
+def crosswalk_codes(recoder: Recoder, side: int) -> CodeList:
+    """Return the crosswalk's source (0) or target (1) codes; without one, none."""
+    if recoder.crosswalk is None:
+        return CodeList.of(pl.Series(dtype=pl.String))
+    return CodeList.of(recoder.crosswalk.pairs[sides(recoder.direction)[side]])
 
 
 def fitting_kinds(given: SimpleNamespace) -> Kinds:
@@ -106,17 +161,17 @@ def applying_kinds(fitted: Fitted, encoder: Encoder, given: SimpleNamespace) -> 
     kinds: Kinds = dict.fromkeys((fitted.id, encoder.sector, *(given.by or ())), "text")
     kinds |= {feature.name: feature.kind for feature in encoder.features}
     kinds |= dict.fromkeys((fitted.weight, *(given.values or ())), "number")
-    return kinds | {fitted.source: "text"}
+    return kinds | {fitted.source: "code"}
 
 
 def open_training(given: SimpleNamespace, recoder: Recoder, split: str | None = None) -> Frame:
     """Open the training rows. With a crosswalk, they need not have the source column."""
-    kinds = fitting_kinds(given) | {
-        recoder.source: "text",
-        recoder.target: "text",
-        split: "boolean",
+    codes = {
+        recoder.source: crosswalk_codes(recoder, 0),
+        recoder.target: crosswalk_codes(recoder, 1),
     }
+    kinds = fitting_kinds(given) | dict.fromkeys(codes, "code") | {split: "boolean"}
     is_optional = recoder.crosswalk is not None and recoder.source != recoder.target
     optional = [recoder.source] if is_optional else []
-    rows = open_rows(find_files(given.train), given, kinds, recoder.skills, optional)
+    rows = open_rows(given.train, given, kinds, recoder.skills, optional, codes)
     return rows.for_fitting([*kinds, recoder.skills])

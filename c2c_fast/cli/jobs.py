@@ -12,17 +12,31 @@ import click
 import polars as pl
 
 from c2c_fast.cli.arguments import make_recoder, read_crosswalk, recoder_options
-from c2c_fast.cli.inputs import Kinds, Rows, applying_kinds, fitting_kinds, open_rows, open_training
+from c2c_fast.cli.inputs import (
+    Codes,
+    Kinds,
+    Rows,
+    applying_kinds,
+    crosswalk_codes,
+    fitting_kinds,
+    open_files,
+    open_rows,
+    open_training,
+    read_rows,
+)
 from c2c_fast.cli.outputs import Plan, plan_outputs, require_new, write_results
+from c2c_fast.crosswalk.pairs import sides
+from c2c_fast.encoding.codes import CodeList
 from c2c_fast.engine import names
 from c2c_fast.engine.account import Account
 from c2c_fast.engine.fitted import Fitted
 from c2c_fast.engine.model import Model, load, make_step
+from c2c_fast.engine.recoder import Recoder
 from c2c_fast.engine.run import Run
 from c2c_fast.errors import InputError, UnmatchedCodeError, counted, import_extra, logger
-from c2c_fast.files.read import find_files, format_of, reading
-from c2c_fast.files.write import WRITABLE, write_table
-from c2c_fast.tables.streams import stream
+from c2c_fast.files.paths import find_files, format_of, reading
+from c2c_fast.files.read import Files
+from c2c_fast.files.write import WRITABLE, TableWriter, replacing
 
 _READ_ERRORS = (pl.exceptions.PolarsError,)
 
@@ -36,18 +50,38 @@ def _other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
     return [path for pattern in patterns if pattern for path in find_files(pattern)]
 
 
-def _fit(given: SimpleNamespace, apply_to: str | None) -> Model:
-    recoder = make_recoder(given)
+def _open_apply_to(given: SimpleNamespace, recoder: Recoder, pattern: str) -> Files:
+    """Open the rows to be recoded, for fitting and for any result that follows."""
+    kinds = fitting_kinds(given) | {recoder.source: "code"}
+    later: Kinds = dict.fromkeys(
+        (*(getattr(given, "by", None) or ()), *(getattr(given, "values", None) or ())), "text"
+    )
+    if recoder.skills:
+        later[given.skills_id if given.skills_table else recoder.skills] = "text"
+    return open_files(pattern, given, later | kinds, optional={*later, *kinds} - {recoder.source})
+
+
+def _fit(given: SimpleNamespace, recoder: Recoder, apply_to: Files | None) -> Model:
     train, others, counts = open_training(given, recoder), None, None
     if apply_to and recoder.source:
-        kinds: Kinds = {recoder.weight: "number", recoder.source: "text"}
-        rows = open_rows(find_files(apply_to), given, kinds, optional=[recoder.weight])
-        others = rows.for_fitting(kinds)
+        kinds: Kinds = {recoder.weight: "number", recoder.source: "code"}
+        codes: Codes = {recoder.source: crosswalk_codes(recoder, 0)}
+        others = read_rows(apply_to, given, kinds, codes=codes).for_fitting(kinds)
     if given.counts:
-        kinds = {"code": "text", "count": "number"}
-        counts = open_rows(find_files(given.counts), given, kinds).frame
-    with reading(" or ".join(filter(None, (given.train, apply_to))), _READ_ERRORS):
+        kinds = {"code": "code", "count": "number"}
+        codes = {"code": crosswalk_codes(recoder, 1)}
+        counts = open_rows(given.counts, given, kinds, codes=codes).for_fitting(kinds)
+    with reading(" or ".join([given.train, *([apply_to.name] if apply_to else [])]), _READ_ERRORS):
         return recoder.fit(train, others, counts)
+
+
+def _report_escapes(writer: TableWriter) -> dict[str, int]:
+    if writer.n_escaped:
+        logger.info(
+            "Put a ' before %s that a spreadsheet would run. --exact-text leaves them as they are.",
+            counted(writer.n_escaped, "text cell"),
+        )
+    return {"escaped": writer.n_escaped}
 
 
 def evaluate(given: SimpleNamespace) -> None:
@@ -64,7 +98,10 @@ def evaluate(given: SimpleNamespace) -> None:
     with reading(given.train, _READ_ERRORS):
         report = recoder.evaluate(train, given.test_prop, given.folds, given.repeats, given.split)
     if given.output:
-        write_table(report.groups, Path(given.output))
+        writer = TableWriter(given.exact_text)
+        with replacing(given.output) as temporary:
+            writer.write([report.groups], report.groups.schema, temporary, Path(given.output))
+        _report_escapes(writer)
     if given.report:
         report.write_html(given.report)
     if given.as_json:
@@ -79,7 +116,8 @@ def fit(given: SimpleNamespace) -> None:
     require_new(
         Path(given.output), _other_inputs(given, given.train, given.crosswalk, given.apply_to)
     )
-    model = _fit(given, given.apply_to)
+    recoder = make_recoder(given)
+    model = _fit(given, recoder, given.apply_to and _open_apply_to(given, recoder, given.apply_to))
     model.save(given.output)
     logger.info("Saved %s.", repr(model).splitlines()[0].strip("<>"))
     if given.as_json:
@@ -89,7 +127,9 @@ def fit(given: SimpleNamespace) -> None:
 def recode(given: SimpleNamespace) -> None:
     """Fit and apply."""
     plan = _plan(given, given.train, given.crosswalk)
-    _apply(given, _fit(given, given.rows)._fitted, plan)
+    recoder = make_recoder(given)
+    files = _open_apply_to(given, recoder, given.rows)
+    _apply(given, _fit(given, recoder, files)._fitted, plan, files=files)
 
 
 def apply(given: SimpleNamespace) -> None:
@@ -111,7 +151,13 @@ def _plan(given: SimpleNamespace, *other_inputs: str | None) -> Plan:
     return plan
 
 
-def _apply(given: SimpleNamespace, fitted: Fitted, plan: Plan, min_match: float = 0) -> None:
+def _apply(
+    given: SimpleNamespace,
+    fitted: Fitted,
+    plan: Plan,
+    min_match: float = 0,
+    files: Files | None = None,
+) -> None:
     step = make_step(
         fitted, given.result, given.method, seed=given.seed, by=given.by or (),
         values=given.values or (), prune=given.prune, threshold=given.threshold,
@@ -119,6 +165,9 @@ def _apply(given: SimpleNamespace, fitted: Fitted, plan: Plan, min_match: float 
     encoder, account = fitted.encoder_for(step.methods), Account(fitted)
     kinds = applying_kinds(fitted, encoder, given)
     optional = [name for name in (fitted.id, fitted.weight) if name not in encoder.columns]
+    files = files or open_files(given.rows, given, kinds, encoder.skills, optional)
+    table = read_rows(files, given, kinds, encoder.skills, {fitted.source: fitted.links.sources})
+    writer = TableWriter(given.exact_text)
 
     def results(run: Run, rows: Rows) -> Iterator[pl.DataFrame]:
         for result in run.streamed(
@@ -129,33 +178,34 @@ def _apply(given: SimpleNamespace, fitted: Fitted, plan: Plan, min_match: float 
 
     with contextlib.ExitStack() as renaming:  # No output is renamed until all are whole.
         for output, inputs in plan:
-            rows = open_rows(inputs, given, kinds, encoder.skills, optional)
+            rows = table.only(inputs)
             run = Run(step, rows.frame.collect_schema())
             write_results(
-                results(run, rows), run.result_schema(), rows, output, renaming,
+                results(run, rows), run.result_schema(), rows, output, writer, renaming,
                 lambda: account.counts["rows_in"],
             )  # fmt: skip
         account.require_matched(min_match)
     account.announce()
     logger.info("%s", account.summary(step.method))
+    figures = account.as_dict() | _report_escapes(writer)
     if given.as_json:
-        _print_json(account.as_dict())
+        _print_json(figures)
 
 
 def check(given: SimpleNamespace) -> None:
     """Print the check."""
     crosswalk, rows = read_crosswalk(given.crosswalk, given), None
     if given.rows:
-        rows = open_rows(
-            find_files(given.rows), given, {given.weight: "number", given.source: "text"}
-        ).frame
+        codes = {given.source: CodeList.of(crosswalk.pairs[sides(given.direction)[0]])}
+        kinds: Kinds = {given.weight: "number", given.source: "code"}
+        rows = open_rows(given.rows, given, kinds, codes=codes).frame
     with reading(given.rows, _READ_ERRORS):
         found = crosswalk.check(rows, given.source, given.direction, weight=given.weight)
     if given.as_json:
         tables = {**vars(found), "clusters": found.clusters["kind"].value_counts().sort("kind")}
         _print_json(
             {
-                name: table.fill_nan(None).to_dicts()
+                name: table if isinstance(table, str) else table.fill_nan(None).to_dicts()
                 for name, table in tables.items()
                 if table is not None
             }
@@ -181,13 +231,16 @@ def harmonize(given: SimpleNamespace) -> None:
         raise InputError("Two crosswalks have the same period. Give each revision its own.")
     if "*" in (given.output or ""):
         raise InputError("harmonize writes one table, so its output cannot have a *.")
-    ((output, inputs),) = plan_outputs(given.output, find_files(given.data), given.as_json)
+    ((output, _),) = plan_outputs(given.output, find_files(given.data), given.as_json)
     if output:
         require_new(output, _other_inputs(given, *(path for _, path in revisions)))
     options = recoder_options(given)
-    kinds = fitting_kinds(given) | dict.fromkeys((given.time, given.code), "text")
-    rows = open_rows(inputs, given, kinds, options["skills"])
     crosswalks = {period: read_crosswalk(path, given) for period, path in revisions}
+    known = pl.concat(each.pairs[side] for each in crosswalks.values() for side in ("old", "new"))
+    kinds = fitting_kinds(given) | {given.time: "text", given.code: "code"}
+    codes = {given.code: CodeList.of(known)}
+    rows = open_rows(given.data, given, kinds, options["skills"], codes=codes)
+    writer = TableWriter(given.exact_text)
     with reading(given.data, _READ_ERRORS):
         study = fit_study(
             rows.frame, given.code, given.time, crosswalks, given.direction, train=given.train,
@@ -199,7 +252,7 @@ def harmonize(given: SimpleNamespace) -> None:
     is_first = pl.col(names.INDEX).is_first_distinct()
 
     def results() -> Iterator[pl.DataFrame]:
-        for result in study.results(stream(rows.frame, study.batch_rows), is_lazy=False):
+        for result in study.results(study.batches(rows.frame), is_lazy=False):
             sums = result.select(
                 rows_in=is_first.sum(),
                 rows_out=pl.len(),
@@ -212,11 +265,14 @@ def harmonize(given: SimpleNamespace) -> None:
             yield result
 
     with contextlib.ExitStack() as renaming:
-        write_results(results(), study.schema(), rows, output, renaming, lambda: figures["rows_in"])
+        write_results(
+            results(), study.schema(), rows, output, writer, renaming, lambda: figures["rows_in"]
+        )
     logger.info(
         "%s in, %s out, %s unmatched.",
         counted(figures["rows_in"], "row"),
         *(f"{figures[n]:,}" for n in ("rows_out", "unmatched")),
     )
+    figures |= _report_escapes(writer)
     if given.as_json:
         _print_json(figures)

@@ -66,8 +66,12 @@ crosswalk_layout = together(
     click.option(
         "--header/--no-header", default=None, help="Whether it has one, if columns go by position."
     ),
-    click.option("--crosswalk-encoding", metavar="TEXT", help="If it is not detected."),
-    click.option("--crosswalk-separator", metavar="TEXT", help="If it is not detected."),
+    click.option("--code-separator", metavar="TEXT", help="If a cell lists several codes."),
+    click.option("--crosswalk-encoding", metavar="TEXT", help="If it is not UTF-8."),
+    click.option("--crosswalk-separator", metavar="TEXT", help="If it is an unusual one."),
+    click.option(
+        "--crosswalk-quoted/--crosswalk-unquoted", default=None, help="If its quotes are ambiguous."
+    ),
     click.option("--crosswalk-decimal", type=click.Choice([".", ","]), help="If it is ambiguous."),
     listing("--strip", "MARK", "Marks to remove from the ends of its codes."),
     listing("--missing-codes", "CODE", "Codes that mean no code."),
@@ -126,6 +130,10 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print the figures as JSON, for a scheduler."
 )
 
+exact_text = click.option(
+    "--exact-text", is_flag=True, help="In CSV, put no ' before text that a spreadsheet would run."
+)
+
 result = together(
     choice(
         "--as",
@@ -141,6 +149,7 @@ result = together(
         "A .parquet, .csv, .tsv or .arrow file; a * in it makes one per input file. By default, "
         "CSV on standard output."
     ),
+    exact_text,
     as_json,
 )
 
@@ -158,8 +167,13 @@ evidence_files = together(
 )
 
 file_format = together(
-    click.option("--encoding", help="Of the rows' text files, if it is not detected."),
-    click.option("--separator", help="Of the rows' text files, if it is not detected."),
+    click.option("--encoding", help="Of the rows' files, if they are not UTF-8."),
+    click.option("--separator", help="Of the rows' text files, if it is an unusual one."),
+    click.option(
+        "--quoted/--unquoted",
+        default=None,
+        help="Whether quotes enclose cells, if unclear.",
+    ),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if it is ambiguous."
     ),

@@ -10,10 +10,9 @@ import polars as pl
 from c2c_fast.cli.inputs import Rows
 from c2c_fast.cli.terminal import progress_bar
 from c2c_fast.errors import C2CError, InputError, listed
-from c2c_fast.files.read import format_of, reading
-from c2c_fast.files.write import WRITABLE, as_flat, replacing, require_writable, sink_table
+from c2c_fast.files.paths import format_of, reading
+from c2c_fast.files.write import WRITABLE, TableWriter, replacing, require_writable
 from c2c_fast.tables import progress
-from c2c_fast.tables.streams import as_lazy
 
 # Each output, None for standard output, and the input files that go to it.
 Plan = list[tuple[Path | None, list[Path]]]
@@ -53,19 +52,20 @@ def write_results(
     schema: pl.Schema,
     rows: Rows,
     path: Path | None,
+    writer: TableWriter,
     renaming: contextlib.ExitStack,
     rows_done: Callable[[], int],
 ) -> None:
     """Write a stream of results. A file gets its name when `renaming` closes with no error."""
     bar = None
     if progress.display.get() is not None:
-        with reading(rows.paths[0]):
+        with reading(rows.name):
             bar = progress_bar(None, rows.frame.select(pl.len()).collect().item(), "Rows")
     done_before, failures = rows_done(), list[C2CError]()
 
     def restored() -> Iterator[pl.DataFrame]:
         try:
-            with reading(rows.paths[0], (pl.exceptions.PolarsError, OSError)):
+            with reading(rows.name, (pl.exceptions.PolarsError, OSError)):
                 for result in results:
                     if bar is not None:
                         bar.update(rows_done() - done_before - bar.n)
@@ -78,16 +78,12 @@ def write_results(
                 bar.close()
 
     if path is None:
-        for number, result in enumerate(restored()):
-            text = as_flat(result.lazy()).collect().write_csv(include_header=number == 0)
-            sys.stdout.buffer.write(text.encode())
+        writer.write_text(restored(), sys.stdout.buffer, ",")
         sys.stdout.buffer.flush()
         return
     temporary = renaming.enter_context(replacing(path))
     try:
-        sink_table(
-            as_lazy(restored, rows.restore(pl.DataFrame(schema=schema)).schema), temporary, path
-        )
+        writer.write(restored(), rows.restore(pl.DataFrame(schema=schema)).schema, temporary, path)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise (
             failures[0] if failures else OSError(f"Could not write {str(path)!r}: {error}")

@@ -34,16 +34,26 @@ class CrosswalkCheck:
         ``codes`` by ``status``, which is ``matched`` or the likely cause of a miss.
     misses
         With rows: each ``code`` that has no candidate, its ``rows``, ``weight`` and ``cause``.
+    origin
+        The file, sheet and columns that were read.
+    dropped
+        The number and ``text`` of each ``row`` of the file that was left out, as a title or note.
     """
 
     clusters: pl.DataFrame
     repeated: pl.DataFrame
     no_counterpart: pl.DataFrame
-    coverage: pl.DataFrame | None = None
-    misses: pl.DataFrame | None = None
+    coverage: pl.DataFrame | None
+    misses: pl.DataFrame | None
+    origin: str
+    dropped: pl.DataFrame
 
     def __repr__(self) -> str:
-        lines = ["Clusters of linked codes"]
+        lines = [f"Read from {self.origin}"] if self.origin else []
+        if self.dropped.height:
+            lines.append(f"Left out as titles or notes: {counted(self.dropped.height, 'row')}")
+            lines += [f"  row {row}: {listed([text])}" for row, text in self.dropped.rows()]
+        lines.append("Clusters of linked codes")
         for kind in KINDS:
             part = self.clusters.filter(kind=kind)
             n_old, n_new = (int(part[side].list.len().sum()) for side in ("old", "new"))
@@ -100,6 +110,7 @@ def measure_coverage(
     used = [name for name in (source, weight) if name]
     tally = tally_codes(partition(rows, used), {"source": source}, weight)
     values = tally["source"].rename(source)
+    links = links.padded_for(sources=values)
     is_missed = links.is_dead_end[links.sources.find(values)]
     causes = likely_causes(values, links.sources, links.targets).to_numpy()
     by_code = (

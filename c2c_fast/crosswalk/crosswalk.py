@@ -7,12 +7,14 @@ from pathlib import Path
 import polars as pl
 
 from c2c_fast.crosswalk import check as checks
-from c2c_fast.crosswalk.pairs import Column, choose_columns, clean, sides
-from c2c_fast.crosswalk.sheets import read_links, strip_marks
+from c2c_fast.crosswalk.columns import SIDES, Column, require_columns, split_lists
+from c2c_fast.crosswalk.pairs import Origin, choose_columns, clean, sides
+from c2c_fast.crosswalk.sheets import SheetReader, strip_marks
 from c2c_fast.encoding.codes import CodeList, as_codes
-from c2c_fast.encoding.text import as_texts
+from c2c_fast.encoding.text import as_text, as_texts
 from c2c_fast.errors import InputError, counted, listed, require_choice, require_integer, warn
-from c2c_fast.files.read import FileOptions, find_files
+from c2c_fast.files.paths import FileOptions, find_files, format_of, reading
+from c2c_fast.files.typed import scan_typed
 from c2c_fast.tables.frames import Table, as_eager, as_frame, require_column, require_numeric
 
 
@@ -25,9 +27,11 @@ class Crosswalk:
         A row per link. A null on one side marks a code with no counterpart.
     old, new
         The columns of codes, by name or by position from 0. By default they are those named
-        ``old`` and ``new``, or else the first two.
+        ``old`` and ``new``, or else the only two that look like codes.
     share
         A column of published conversion rates or counts, if there is one.
+    code_separator
+        What separates the codes of a cell that lists several, such as ``","``.
 
     Examples
     --------
@@ -37,10 +41,18 @@ class Crosswalk:
     """
 
     def __init__(
-        self, table: Table, old: Column = None, new: Column = None, share: Column = None
+        self,
+        table: Table,
+        old: Column = None,
+        new: Column = None,
+        share: Column = None,
+        *,
+        code_separator: str | None = None,
     ) -> None:
-        chosen = choose_columns(as_eager(table, "The crosswalk"), old, new, share)
-        self._pairs, self._repeated = clean(chosen)
+        columns = require_columns(old=old, new=new, share=share)
+        chosen, headings = choose_columns(as_eager(table, "The crosswalk"), columns)
+        self._pairs, self._repeated = clean(split_lists(chosen, code_separator))
+        self._origin: Origin | None = Origin(headings)
 
     @classmethod
     def read(
@@ -55,9 +67,11 @@ class Crosswalk:
         header: bool | None = None,
         strip: str | Iterable[str] = (),
         missing_codes: str | Iterable[object] = (),
+        code_separator: str | None = None,
         encoding: str | None = None,
         separator: str | None = None,
         decimal: str | None = None,
+        quoted: bool | None = None,
     ) -> "Crosswalk":
         """Read a publisher's file, finding the sheet and the header, and dropping notes.
 
@@ -78,26 +92,40 @@ class Crosswalk:
             Marks to remove from the ends of codes, such as ``"p"`` for ``01.1Ap``.
         missing_codes
             Entries that stand for no counterpart, such as ``"NoDx"``.
-        encoding, separator, decimal
-            For text files, in place of what is detected.
+        code_separator
+            What separates the codes of a cell that lists several, such as ``","``.
+        encoding
+            That of a text file whose codes are not UTF-8, or of an old Stata, SPSS or SAS file.
+        separator, decimal, quoted
+            For a text file that can be read in two ways: what separates cells, the decimal mark,
+            and whether quotes enclose cells.
         """
         if blank is not None:
             require_choice("blank", blank, ("fill", "none"))
         file, *others = find_files(Path(path))
         if others:
             raise InputError(f"{str(path)!r} matches several files, but a crosswalk is one file.")
-        table = read_links(
-            file, old, new, share, blank, header, FileOptions(encoding, separator, decimal, sheet)
-        )
-        for side in ("old", "new"):
-            codes = as_codes(table[side], as_texts(missing_codes))
-            marks = as_texts(strip)
-            table = table.with_columns(strip_marks(codes, marks) if marks else codes)
-        return cls._of(table)
+        columns, marks = require_columns(old=old, new=new, share=share), as_texts(strip)
+        if format_of(file) in ("text", "workbook"):
+            options = FileOptions(encoding, separator, decimal, sheet, quoted)
+            table, origin = SheetReader(file, columns, header, blank, marks, options).read()
+        else:
+            with reading(file):
+                table, headings = choose_columns(scan_typed(file, encoding).collect(), columns)
+            origin = Origin(headings, file.name)
+        if blank == "fill":
+            table = table.with_columns(as_text(table["old"]).forward_fill())
+        table = split_lists(table, code_separator)
+        codes = (as_codes(table[side], as_texts(missing_codes)) for side in SIDES)
+        return cls._of(table.with_columns(strip_marks(each, marks) for each in codes), origin)
 
     @classmethod
-    def _of(cls, table: pl.DataFrame) -> "Crosswalk":
-        return cls(table, share="share" if "share" in table.columns else None)
+    def _of(cls, table: pl.DataFrame, origin: Origin | None = None) -> "Crosswalk":
+        """Wrap the columns old, new and perhaps share, whose cells hold one code each."""
+        crosswalk = cls.__new__(cls)
+        crosswalk._pairs, crosswalk._repeated = clean(table)
+        crosswalk._origin = origin
+        return crosswalk
 
     @property
     def pairs(self) -> pl.DataFrame:
@@ -107,7 +135,8 @@ class Crosswalk:
     def __repr__(self) -> str:
         n_old, n_new = (self._pairs[side].drop_nulls().n_unique() for side in ("old", "new"))
         n_links = self._pairs.drop_nulls(["old", "new"]).height
-        return f"<Crosswalk: {counted(n_links, 'link')}, {n_old:,} old and {n_new:,} new codes>"
+        sizes = f"{counted(n_links, 'link')}, {n_old:,} old and {n_new:,} new codes"
+        return f"<Crosswalk: {sizes}{f'; {self._origin}' if self._origin else ''}>"
 
     def groups(self, direction: str = "backward") -> pl.DataFrame:
         """Return each source code as ``group``, with its ``candidates`` and their number ``k``."""
@@ -142,7 +171,11 @@ class Crosswalk:
             )
         lonely = checks.list_without_counterpart(self._pairs)
         clusters = checks.list_clusters(self._pairs)
-        return checks.CrosswalkCheck(clusters, self._repeated, lonely, coverage, misses)
+        origin = self._origin or Origin({})
+        dropped = pl.DataFrame(origin.dropped, {"row": pl.Int64, "text": pl.String}, orient="row")
+        return checks.CrosswalkCheck(
+            clusters, self._repeated, lonely, coverage, misses, str(origin), dropped
+        )
 
     def then(self, later: "Crosswalk") -> "Crosswalk":
         """Compose two revisions, from this one's old codes to the later one's new codes.
@@ -154,7 +187,7 @@ class Crosswalk:
             raise InputError(f"`later` must be a Crosswalk, not {type(later).__name__}.")
         first = self._pairs.rename({"new": "via"})
         second = later._pairs.rename({"old": "via"})
-        known = CodeList.of(second["via"])
+        known = CodeList.of(second["via"]).padded_for(first["via"])
         respelt = known.with_null.gather(known.find(first["via"]))
         first = first.with_columns(via=pl.coalesce(respelt, "via"))
         share = pl.col("share")

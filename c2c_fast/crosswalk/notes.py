@@ -4,75 +4,120 @@ import re
 
 import polars as pl
 
-from c2c_fast.errors import InputError, counted, listed, logger
+from c2c_fast.crosswalk.columns import PART_MARK, SIDES, holds_codes, looks_like_code
+from c2c_fast.encoding.misses import TOTAL
+from c2c_fast.errors import InputError, listed
 
-_WORD = r"\p{L}{3}"
-_SIDES = ("old", "new")
+_HEADING = (
+    r"(?i)(\b|_)(old|new|from|to|before|after|source|target|code|name|class|category|rev|v\d)s?"
+    r"(\b|[_\d])|\p{L}.*(19|20)\d\d$|^(19|20)\d\d\D+$"
+)
+_YEAR = r"^(19[4-9]|20[0-4])\d$"
+_NOTE = r"(?i)^(notes?|sources?)\s*:"
 
 
-def _is_coded(table: pl.DataFrame, side: str) -> bool:
-    """Tell codes such as "01.1A" from names such as "Electronics"."""
-    linked = table.drop_nulls(_SIDES)[side]
-    return 2 * linked.tail(max(1, len(linked) - 1)).str.contains(_WORD).sum() < len(linked)
+def _shape(cells: pl.Series) -> pl.Series:
+    digits = cells.str.replace_all(r"\d", "9")
+    return digits.str.replace_all(r"\p{Lu}", "A").str.replace_all(r"\p{Ll}", "a")
 
 
-def without_header(table: pl.DataFrame, header: bool | None, by_position: bool) -> pl.DataFrame:
-    """Drop the titles and any header, when there are no column names to look for."""
-    coded = [side for side in _SIDES if _is_coded(table, side)]
-    first = int(table.select(pl.all_horizontal(pl.col(_SIDES).is_not_null()).arg_max()).item())
-    if header is None and coded:
-        first = int((~table[coded[0]].str.contains(_WORD)).fill_null(False).arg_max() or 0)
-        header = _is_short_header(table.slice(first))
-    elif header is None:
-        old, new = table.select(_SIDES).row(first)
-        is_repeated = table.select(pl.col(_SIDES).is_duplicated()).row(first)
-        header = old != new and not any(is_repeated)
-        if header and by_position:
-            raise InputError(
-                f"The crosswalk's first row, {listed([old, new])}, could be a header or a link. "
-                "Name the columns by their headings, or pass header=False if there are none."
-            )
+def _is_code(cells: pl.Series) -> pl.Series:
+    """Tell which cells look like a code of their own column, or like a part of one."""
+    is_code = looks_like_code(cells)
+    is_lettered = is_code & cells.str.contains(r"\p{L}")
+    if is_lettered.any():
+        # A label such as "isco88" has a shape, or an alphabet, that no other cell has.
+        is_label = cells.str.contains(_HEADING)
+        for letter in (r"\p{Ll}", r"\p{L}"):
+            if cells.filter(is_code).str.contains(letter).sum() <= 2:
+                is_label |= cells.str.contains(f"{letter}{{3}}")
+        distinct = cells.unique()
+        is_alone = cells.is_in(distinct.filter(_shape(distinct).is_unique()).implode())
+        is_code &= ~(is_lettered & is_label & is_alone)
+    is_part = cells.str.contains(PART_MARK) & cells.str.contains(r"^(\S+\s+){0,2}\S*\d\S*(\s\S+)?$")
+    return (is_code | is_part).fill_null(False)
+
+
+def find_links(table: pl.DataFrame, is_below_header: bool, header: bool | None) -> pl.Series:
+    """Tell which rows of the columns old and new are links, or codes with no counterpart.
+
+    A row with two cells is left out only if neither looks like a code of its column. Unless the
+    rows are known to be below their header, `header` says whether they have one.
+    """
+    cells = [table[side] for side in SIDES]
+    is_pair = cells[0].is_not_null() & cells[1].is_not_null()
+    pairs = table.filter(is_pair)
+    coded = [side for side in SIDES if holds_codes(pairs[side].tail(max(pairs.height - 1, 1)))]
+
+    def either(pattern: str) -> pl.Series:
+        return (cells[0].str.contains(pattern) | cells[1].str.contains(pattern)).fill_null(False)
+
+    has_code, is_named = (pl.repeat(False, table.height, eager=True) for _ in range(2))
+    for side in SIDES:
+        if side in coded:
+            has_code |= _is_code(table[side])
+        else:  # Here the codes are words, and only a long lone one is prose.
+            length = table[side].str.len_chars()
+            longest = length.filter(is_pair).max()
+            is_named |= (is_pair | (length <= 2 * longest)).fill_null(False)  # type: ignore[operator]
+    is_note = either(_NOTE) | (~is_pair & either(r"^\*")) | ~either(r"[\p{L}\p{N}]")
+    is_link = is_pair & ~is_note & (has_code if coded else is_named)
+    if not is_link.any():
+        return is_link
+    row = pl.int_range(table.height, eager=True)
+    first, last = (int(at) for at in is_link.arg_true()[[0, -1]])
+    start = 0
+    if not is_below_header:
+        above = is_pair.head(first).arg_true()
+        if header is False:
+            first = int(is_pair.arg_true()[0])
+        elif _is_header(table.slice(first), coded, header, is_first=above.is_empty()):
+            start = first = first + 1
+        elif len(above):
+            start = above[-1] + 1
+    is_prose = table.select(
+        pl.all_horizontal(pl.col(SIDES).str.contains(r"\s").fill_null(True))
+    ).to_series()
+    is_footer = (row > last) & (~is_pair | either(r"\s") | either(TOTAL))
+    is_words = is_prose | is_footer | (is_pair & (row < first))
+    return (row >= start) & ~is_note & (has_code | is_named | ~is_words)
+
+
+def _is_header(table: pl.DataFrame, coded: list[str], header: bool | None, is_first: bool) -> bool:
+    """Judge the first row that could be a link. It `is_first` if no header stands above it."""
+    cells = table.select(SIDES).row(0)
+    are_years = [bool(re.search(_YEAR, cell)) for cell in cells]
+    are_labels = pl.Series(cells).str.contains(_HEADING).to_list()
     if header:
-        logger.info("Took %s for the crosswalk's header.", listed(table.select(_SIDES).row(first)))
-    return table.slice(first + header)
-
-
-def _is_short_header(table: pl.DataFrame) -> bool:
-    """Recognise two years, or labels such as "v1" and "v2" above codes that have no letters."""
-    old, new = (cell or "" for cell in table.select(_SIDES).row(0))
-    are_years = all(re.fullmatch(r"19[4-9]\d|20[0-4]\d", cell) for cell in (old, new))
-    has_letters = table.select(pl.col(_SIDES).str.contains(r"\p{L}"))
-    is_only_text = (
-        table.height > 2 and all(has_letters.row(0)) and not any(has_letters.slice(1).sum().row(0))
-    )
-    return is_only_text or (are_years and old != new and not table["old"].is_duplicated()[0])
-
-
-def without_notes(table: pl.DataFrame) -> pl.DataFrame:
-    """Drop section titles, legends and footnotes: words where codes should be."""
-    coded = [side for side in _SIDES if _is_coded(table, side)]
-    is_alone = pl.any_horizontal(pl.col(_SIDES).is_null())
-    text = pl.coalesce(_SIDES)
-    is_prose = {
-        side: pl.col(side).str.contains(_WORD) & pl.col(side).str.contains(r"\s") for side in _SIDES
-    }
-    is_note = text.str.contains(r"(?i)^(notes?|sources?)\s*:") | (
-        is_alone & text.str.starts_with("*")
-    )
-    if len(coded) == len(_SIDES):
-        is_link = ~is_alone & ~pl.any_horizontal(pl.col(_SIDES).str.contains(_WORD))
-        is_below = pl.col("row") > pl.col("row").filter(is_link).max()
-        is_note |= pl.all_horizontal(prose.fill_null(True) for prose in is_prose.values())
-        is_note |= is_below & (is_prose["old"] | (is_alone & text.str.contains(_WORD)))
+        return is_first or all(are_years)
+    is_repeated = any(table.select(pl.col(SIDES).is_duplicated()).row(0))
+    is_dated = cells[0] != cells[1] and all(are_years)
+    top = table.head(1000)
+    is_odd = [bool(_shape(top[side]).is_unique()[0]) for side in coded]
+    if not coded:
+        if any(are_labels) or is_dated:
+            return True
+        is_in_doubt = cells[0] != cells[1] and not is_repeated
+    elif is_dated and not table["old"].is_duplicated()[0]:
+        if all(is_odd) and table.height > 2:
+            return True
+        is_in_doubt = is_first
+    elif (any(are_years) and any(are_labels) and any(is_odd)) or (
+        cells[0] != cells[1] and all(_is_only_text(top[side]) for side in coded)
+    ):
+        return True
     else:
-        longest = (
-            table.drop_nulls(_SIDES)
-            .select(pl.max_horizontal(pl.col(_SIDES).str.len_chars().max()))
-            .item()
+        is_worded = [bool(re.search(r"[^\W\d]{3}", top[side][0])) for side in coded]
+        is_in_doubt = is_first and table.height > 1 and any(map(min, is_odd, is_worded))
+    if is_in_doubt:
+        raise InputError(
+            f"The crosswalk's first row, {listed(cells)}, could be a header or a link. "
+            "Name the columns by their headings, or pass header=True or header=False."
         )
-        is_note |= is_alone & text.str.contains(r"\s") & (text.str.len_chars() > 2 * (longest or 0))
-    is_note = is_note.fill_null(False)
-    dropped = table.filter(is_note).select(text).to_series()
-    if len(dropped):
-        logger.info("Left out %s of notes: %s.", counted(len(dropped), "row"), listed(dropped, 3))
-    return table.filter(~is_note)
+    return False
+
+
+def _is_only_text(cells: pl.Series) -> bool:
+    """Tell whether the first cell has letters, and none of the codes below it has."""
+    has_letters = cells[1:].filter(looks_like_code(cells[1:])).str.contains(r"\p{L}")
+    return bool(re.search(r"[^\W\d]", cells[0])) and len(has_letters) > 0 and not has_letters.any()

@@ -1,25 +1,39 @@
 """A crosswalk's table of links: how it is cleaned, and how a direction orients it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
+from c2c_fast.crosswalk.columns import Column, place_codes, without_missing
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.links import Links
 from c2c_fast.errors import InputError, listed, require_choice
 from c2c_fast.files.headers import positions
 from c2c_fast.tables.frames import require_column, require_numeric
 
-Column = str | int | None
-
 # The side that rows have, and the side that they get.
-SIDES = {"backward": ("old", "new"), "forward": ("new", "old")}
+DIRECTIONS = {"backward": ("old", "new"), "forward": ("new", "old")}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where links were read: each role's heading, and the numbered rows that were left out."""
+
+    headings: Mapping[str, str]
+    file: str | None = None
+    sheet: str | None = None
+    dropped: tuple[tuple[int, str], ...] = ()
+
+    def __str__(self) -> str:
+        parts = {"file": self.file, "sheet": self.sheet, **self.headings}
+        return ", ".join(f"{what} {name!r}" for what, name in parts.items() if name is not None)
 
 
 def sides(direction: str) -> tuple[str, str]:
     """Return the crosswalk's source and target column for a direction."""
-    require_choice("direction", direction, SIDES)
-    return SIDES[direction]
+    require_choice("direction", direction, DIRECTIONS)
+    return DIRECTIONS[direction]
 
 
 def orient(
@@ -30,47 +44,43 @@ def orient(
     return Links.of(source, target, missing_codes, dual_coded)
 
 
-def choose_columns(table: pl.DataFrame, old: Column, new: Column, share: Column) -> pl.DataFrame:
-    """Select the columns that names or positions point to, as old, new and perhaps share."""
+def choose_columns(
+    table: pl.DataFrame, columns: Mapping[str, Column]
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Select the columns old, new and perhaps share. Also return their own names."""
     names = table.columns
     if len(names) < 2:
         raise InputError(
             f"A crosswalk needs an old and a new column, but has only {listed(names)}."
         )
-    chosen = {}
-    for role, column in (("old", old), ("new", new), ("share", share)):
+    place = {}
+    for role, column in columns.items():
         if isinstance(column, int):
             if not -len(names) <= column < len(names):
                 raise InputError(
                     f"{role}={column} is no position in a table of {len(names)} columns. "
                     "Positions count from 0."
                 )
-            chosen[role] = names[column]
+            place[role] = column % len(names)
         elif column is not None:
-            found = positions(names, column)
-            chosen[role] = names[found[0]] if found else column
-            require_column(table.schema, chosen[role], f"`{role}`")
+            if not (found := positions(names, column)):
+                require_column(table.schema, column, f"`{role}`")
+            place[role] = found[0]
     for role in ("old", "new"):
-        if found := [n for n in positions(names, role) if names[n] not in chosen.values()]:
-            chosen.setdefault(role, names[found[0]])
-    for role in ("old", "new"):
-        unused = [name for name in names if name not in chosen.values()]
-        chosen.setdefault(role, (unused or names)[0])
-    if len(set(chosen.values())) < len(chosen):
-        raise InputError(f"old, new and share must be different columns, not {chosen}.")
-    if share is not None:
+        if found := [at for at in positions(names, role) if at not in place.values()]:
+            place.setdefault(role, found[0])
+    place = place_codes(place, dict(enumerate(table)), names)
+    chosen = {role: names[place[role]] for role in columns}
+    if "share" in chosen:
         require_numeric(table.schema, chosen["share"], "`share`")
-    return pl.DataFrame(
-        {role: table[chosen[role]] for role in ("old", "new", "share") if role in chosen}
-    )
+    return pl.DataFrame({role: table[name] for role, name in chosen.items()}), chosen
 
 
 def clean(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the distinct links as text, and the links that were listed more than once."""
     old, new = pl.col("old"), pl.col("new")
-    listing = table.with_columns(as_codes(table["old"]), as_codes(table["new"])).filter(
-        old.is_not_null() | new.is_not_null()
-    )
+    listing = table.with_columns(without_missing(as_codes(table[side])) for side in ("old", "new"))
+    listing = listing.filter(old.is_not_null() | new.is_not_null())
     if listing.drop_nulls(["old", "new"]).is_empty():
         raise InputError(
             "The crosswalk has no row with both an old and a new code. Check which columns "

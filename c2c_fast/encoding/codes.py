@@ -1,7 +1,7 @@
 """Match a column of codes to one side of a crosswalk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,8 @@ from c2c_fast.encoding.text import TRAILING_ZEROS, Vocabulary, as_text, require_
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
 from c2c_fast.tables.threads import cached
+
+_ZERO_LED = "^0[0-9]+$"
 
 
 def as_number(text: pl.Series) -> pl.Series:
@@ -35,6 +37,8 @@ class CodeList:
 
     vocabulary: Vocabulary
     missing_codes: tuple[str, ...] = ()
+    # Digits match when both sides are padded with zeros to this width. None leaves it to the codes.
+    width: int | None = None
 
     @classmethod
     def of(cls, codes: pl.Series, missing_codes: Sequence[str] = ()) -> "CodeList":
@@ -51,6 +55,24 @@ class CodeList:
     def with_null(self) -> pl.Series:
         """The codes and then a null, which every number from `find` indexes."""
         return self.codes.extend_constant(None, 1).rechunk()
+
+    def padded_for(self, values: pl.Series) -> "CodeList":
+        """Decide, from a whole column's distinct values, whether one side has lost its zeros.
+
+        If both have kept theirs, 620 is a code of another level than 0620.
+        """
+        if values.dtype.is_numeric():
+            return replace(self, width=None)
+        text = as_codes(values, self.missing_codes)
+        sizes = text.filter(text.str.contains(_ZERO_LED)).str.len_chars()
+        if sizes.is_empty():
+            return replace(self, width=None)
+        if self.codes.str.contains(_ZERO_LED).any():
+            return replace(self, width=0)
+        # The codes may all be short of the column's width; or else they are of a coarser level.
+        width = int(sizes.mode().max())  # type: ignore[arg-type]
+        is_whole = text.filter(text.str.len_chars() == width).str.contains(_ZERO_LED).all()
+        return replace(self, width=width if is_whole else None)
 
     def find(self, values: pl.Series) -> Array:
         """Return the number of each row's code, or `len(self)` if it is null or unknown."""
@@ -76,9 +98,9 @@ class CodeList:
         keys, numbers = self._by_case
         near = numbers[keys.exact(text.str.to_lowercase())]
         if self._width:
-            padded = self.vocabulary.exact(text.str.pad_start(self._width, "0"))
-            is_digits = text.str.contains("^[0-9]+$").fill_null(False).to_numpy()
-            near = np.where((padded >= 0) & is_digits, padded, near)
+            keys, numbers = self._by_padding
+            padded = numbers[keys.exact(self._padded(text))]
+            near = np.where(padded >= 0, padded, near)
         found[missed[near >= 0]] = near[near >= 0]
         return found, missed[near >= 0]
 
@@ -132,7 +154,19 @@ class CodeList:
         return self._index_by(as_number(self.codes))
 
     @cached
+    def _by_padding(self) -> tuple[Vocabulary, Array]:
+        return self._index_by(self._padded(self.codes))
+
+    def _padded(self, text: pl.Series) -> pl.Series:
+        fits = text.str.contains(rf"^([1-9][0-9]*|0|[0-9]{{{self._width}}})$").fill_null(False)
+        return text.str.pad_start(self._width, "0").set(~fits, None)
+
+    @cached
     def _width(self) -> int:
-        """The width that every code has, or 0."""
-        widths = self.codes.str.len_chars().unique()
-        return int(widths[0]) if len(widths) == 1 else 0
+        """The width that every code has, or would have but for lost zeros; or 0."""
+        if self.width is not None:
+            return self.width
+        widths = self.codes.str.len_chars().unique().sort()
+        if len(widths) > 1 and self.codes.str.contains(_ZERO_LED).any():
+            return 0
+        return int(widths[-1]) if len(widths) else 0

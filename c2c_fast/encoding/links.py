@@ -1,7 +1,7 @@
 """Groups and their candidates, as the flat arrays that every method shares."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -49,6 +49,16 @@ class Links:
         keys = np.unique(np.append(group[real] * width + code[real], lonely * width + len(targets)))
         start = offsets(np.bincount(keys // width))
         return cls(sources, targets, start, (keys % width).astype(np.int32), dual_coded)
+
+    def padded_for(
+        self, sources: pl.Series | None = None, targets: pl.Series | None = None
+    ) -> "Links":
+        """Decide on lost zeros for each side whose column is given."""
+        return replace(
+            self,
+            sources=self.sources if sources is None else self.sources.padded_for(sources),
+            targets=self.targets if targets is None else self.targets.padded_for(targets),
+        )
 
     def __len__(self) -> int:
         return len(self.code)

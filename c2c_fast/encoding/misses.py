@@ -1,15 +1,26 @@
 """Name the likely cause of codes that did not match. Nothing here changes a match."""
 
+import re
+
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList, as_codes, as_number
+from c2c_fast.encoding.text import MISSING_SPELLINGS
 from c2c_fast.errors import counted, listed
+
+TOTAL = r"(?i)^((grand|sub)\W?)?(totals?|totale|sum|summe|suma|(ins)?gesamt|razem|ogółem)\b"
 
 CAUSES = {
     "missing": "no code",
     "no_counterpart": "a code that the crosswalk lists with no counterpart",
     "other_side": "a code that fits only the other side of the crosswalk; "
     "check `direction`, and whether the data mix two versions of the scheme",
+    "total": "a label that looks like a total of other rows; remove such rows, or their weight "
+    "counts twice",
+    "range": "a code within a range that the crosswalk lists, such as 2210-2219; "
+    "give each code of the range a row of the crosswalk",
+    "wildcard": "a code that fits a wildcard in the crosswalk, such as 23XX; "
+    "give each such code a row of the crosswalk",
     "number_format": "a code that differs in leading zeros or decimals, as if it had been saved "
     "as a number; keep codes as text",
     "punctuation": "a code that differs in punctuation (dots, hyphens or spaces); "
@@ -36,6 +47,24 @@ def _starts(codes: pl.Series) -> pl.DataFrame:
     )
 
 
+def _in_ranges(codes: pl.Series, known: pl.Series) -> pl.Series:
+    """Tell which codes lie within a known one such as "2210-2219", whose ends are equally long."""
+    is_within, length = codes.is_null() & False, codes.str.len_chars()
+    for listing in known.filter(known.str.contains(r"\d.*(-|\x{2013}|to|\.\.).*\d")):
+        for mark in re.finditer(r"\s*(-|\u2013|to|\.\.)\s*", listing):
+            low, high = listing[: mark.start()], listing[mark.end() :]
+            if len(low) == len(high) and low < high:
+                is_within |= (codes >= low) & (codes <= high) & (length == len(low))
+    return is_within
+
+
+def _fit_wildcards(codes: pl.Series, known: pl.Series) -> pl.Series:
+    stems = known.str.extract(r"^(.*\d[.-]?)[Xx*?_%#]+$").drop_nulls()
+    return codes.is_in(
+        _starts(codes).filter(pl.col("prefix").is_in(stems.implode()))["code"].implode()
+    )
+
+
 def likely_causes(values: pl.Series, known: CodeList, other_side: CodeList) -> pl.Series:
     """Return a key of `CAUSES` for each value that gave its row no candidate."""
     codes = as_codes(values, known.missing_codes)
@@ -44,6 +73,9 @@ def likely_causes(values: pl.Series, known: CodeList, other_side: CodeList) -> p
     tests = {
         "missing": codes.is_null(),
         "no_counterpart": known.contains(values),
+        "total": codes.str.contains(TOTAL),
+        "range": _in_ranges(codes, known.codes),
+        "wildcard": _fit_wildcards(codes, known.codes),
         "other_side": other_side.contains(values),
         "number_format": as_number(codes).is_in(as_number(known.codes).drop_nulls().implode()),
         "punctuation": bare.is_in(known_bare.implode()),
@@ -51,7 +83,18 @@ def likely_causes(values: pl.Series, known: CodeList, other_side: CodeList) -> p
         "finer": bare.is_in(finer.implode()),
     }
     passed = [pl.when(test).then(pl.lit(cause)) for cause, test in tests.items()]
-    return pl.select(cause=pl.coalesce(*passed, pl.lit("unknown")))["cause"]
+    is_blank = codes.str.to_lowercase().is_in(MISSING_SPELLINGS)
+    otherwise = pl.when(is_blank).then(pl.lit("missing")).otherwise(pl.lit("unknown"))
+    return pl.select(cause=pl.coalesce(*passed, otherwise))["cause"]
+
+
+def label_total(missed: pl.DataFrame, source: str) -> pl.Series:
+    """Return the codes of missed rows. A last one with none takes a "Total" from another column."""
+    codes = missed[source]
+    if codes.dtype != pl.String or codes[-1]:
+        return codes
+    cells = pl.Series([cell for cell in missed.row(-1) if isinstance(cell, str)], dtype=pl.String)
+    return codes.head(-1).append(cells.filter(cells.str.contains(TOTAL)).append(codes.tail(1))[:1])
 
 
 def describe_misses(

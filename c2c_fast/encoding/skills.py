@@ -9,7 +9,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import find_keys, index_keys
 from c2c_fast.kernels.pairs import offsets, owners, ranges, sort_by_key
 from c2c_fast.tables.frames import Frame, Table, as_eager, as_frame, gather, require_column
-from c2c_fast.tables.streams import ROWS_PER_PART
+from c2c_fast.tables.streams import ROWS_PER_PART, collect
 from c2c_fast.tables.threads import map_in_threads
 
 
@@ -53,7 +53,7 @@ def with_skills(
     if isinstance(frame, pl.DataFrame):
         return frame.with_columns(_collect_lists(frame[id], long[id], long[skill]).rename("skills"))
     # A lazy plan may give its rows in another order each time, so these are attached by id.
-    ids = frame.select(pl.selectors.by_name(id)).unique().collect().to_series()
+    ids = collect(frame.select(pl.selectors.by_name(id)).unique()).to_series()
     lists = _collect_lists(ids, long[id], long[skill]).rename("skills")
     return frame.join(
         pl.LazyFrame([ids, lists]), id, "left", nulls_equal=True, maintain_order="left"

@@ -13,6 +13,11 @@ from c2c_fast.kernels.pairs import offsets
 from c2c_fast.tables.threads import cached
 
 _FEW = 256
+# How files write a missing value, in lower case.
+MISSING_SPELLINGS = (
+    *("", ".", "..", "-", "\N{EN DASH}", "\N{EM DASH}", "?", "\\n"),
+    *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "none", "null", "#null!"),
+)
 TRAILING_ZEROS = r"\.0*$|(\.\d*?[1-9])0+$"
 
 

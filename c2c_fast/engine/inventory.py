@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from c2c_fast.crosswalk.columns import without_missing
 from c2c_fast.crosswalk.pairs import orient
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.evidence import Schema
@@ -69,7 +70,7 @@ def take_inventory(
     else:
         links = orient(
             settings.crosswalk.pairs, settings.direction, settings.missing_codes, dual_coded
-        )
+        ).padded_for(tally["source"] if dual_coded else None, tally["target"])
         for side in ("target", "source") if dual_coded else ("target",):
             values = tally[side].rename(keys[side])
             require_coverage(settings, links, values, tally["rows"], side, "training rows")
@@ -111,7 +112,8 @@ def _learn_links(settings: Settings, tally: pl.DataFrame, dual_coded: bool) -> L
         )
     pairs = (
         tally.with_columns(
-            as_codes(tally[key], settings.missing_codes) for key in ("source", "target")
+            without_missing(as_codes(tally[key], settings.missing_codes))
+            for key in ("source", "target")
         )
         .drop_nulls(["source", "target"])
         .group_by("source", "target")
@@ -123,17 +125,24 @@ def _learn_links(settings: Settings, tally: pl.DataFrame, dual_coded: bool) -> L
             f"No code in column {settings.target!r} has the {settings.min_support} or more "
             "training rows that a candidate needs. Check the column, or lower `min_support`."
         )
-    return Links.of(pairs["source"], pairs["target"], settings.missing_codes, dual_coded=True)
+    links = Links.of(pairs["source"], pairs["target"], settings.missing_codes, dual_coded=True)
+    return links.padded_for(tally["source"], tally["target"])
 
 
-def count_sources(settings: Settings, links: Links, parts: Partitions, schema: Schema) -> Array:
-    """Return the weight of each group in the rows to be recoded, refusing rows that do not fit."""
+def count_sources(
+    settings: Settings, links: Links, parts: Partitions, schema: Schema
+) -> tuple[Links, Array]:
+    """Return links that match the rows to be recoded, and each group's weight in those rows."""
     source = str(settings.source)
     tally = tally_codes(
         parts, {"source": source}, settings.weight if settings.weight in schema else None
     )
     values = tally["source"].rename(source)
+    links = links.padded_for(sources=values)
     if settings.crosswalk is not None:
         require_coverage(settings, links, values, tally["rows"], "source", "rows to be recoded")
-    weight = np.bincount(links.sources.find(values), tally["weight"].to_numpy(), links.n_groups)
-    return np.asarray(weight * (int(tally["counted"].sum()) / (weight.sum() or 1)))
+    group = links.sources.find(values)
+    is_matched = ~links.is_dead_end[group]
+    weight = np.bincount(group, tally["weight"].to_numpy() * is_matched, links.n_groups)
+    n_rows = int(tally["counted"].filter(is_matched).sum())
+    return links, np.asarray(weight * (n_rows / (weight.sum() or 1)))

@@ -1,7 +1,7 @@
 """The `Recoder` class: what to fit, and the verbs that fit it."""
 
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -132,13 +132,14 @@ def fit_sources(
     """Fit on rows that may be in memory, in a stream or on a cluster."""
     parts = train.partition(training_columns(settings, train.schema))
     inventory = take_inventory(settings, parts, train.schema)
-    source_counts = None
+    # How the training rows write their own source codes says nothing of other rows.
+    links, source_counts = inventory.links.padded_for(sources=pl.Series(dtype=pl.String)), None
     if apply_to is not None and settings.source is not None:
         others = apply_to.partition(_counted_columns(settings, apply_to.schema))
-        source_counts = count_sources(settings, inventory.links, others, apply_to.schema)
+        links, source_counts = count_sources(settings, links, others, apply_to.schema)
     training = prepare_training(settings, parts, train.schema, inventory, source_counts, counts)
     require_training(settings, training)
-    fitted = fit_methods(settings, training, settings.named_methods)
+    fitted = replace(fit_methods(settings, training, settings.named_methods), links=links)
     for note in fitted.notes:
         logger.info("%s", note)
     return Model(fitted)

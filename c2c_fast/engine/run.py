@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.evidence import Schema
+from c2c_fast.encoding.misses import label_total
 from c2c_fast.engine import names
 from c2c_fast.engine.account import DECIDERS, NO_MATCH, Account, deciders
 from c2c_fast.engine.steps import Block, Step
@@ -150,7 +151,7 @@ class Run:
         group, respelt = links.match_groups(frame, source)
         account.add(rows_in=frame.height, respelt=len(respelt))
         if source is not None and (is_missed := links.is_dead_end.take(group)).any():
-            account.add_misses(frame[source].filter(is_missed))
+            account.add_misses(label_total(frame.filter(is_missed), source))
         return _Matched(frame, position, group)
 
     def _results(

@@ -174,6 +174,6 @@ class _Reader:
         cls = _CLASSES[state["class"]]
         hints = typing.get_type_hints(cls)
         built = cls(
-            *(self.build(state[each.name], hints[each.name]) for each in dataclasses.fields(cls))
+            **{name: self.build(state[name], hints[name]) for name in hints if name in state}
         )
         return self._built.setdefault(state["object"], built)

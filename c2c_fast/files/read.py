@@ -1,231 +1,204 @@
-"""Open a file of any supported format, or many through a glob, as one lazy table."""
+"""Open a file of any supported format, or a glob or folder of them, as one lazy table."""
 
-import contextlib
-import csv
-import glob
-import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from c2c_fast.errors import C2CError, InputError, first_line, import_extra, listed, require_choice
+from c2c_fast.encoding.text import is_text
+from c2c_fast.errors import InputError, listed
+from c2c_fast.files import workbooks
 from c2c_fast.files.delimited import TextFile
-from c2c_fast.files.headers import ROWS_SEARCHED, Grid, find_header, missing_header, positions
-from c2c_fast.files.values import parse_columns
+from c2c_fast.files.headers import (
+    distinct_names,
+    find_header,
+    missing_header,
+    plain,
+    positions,
+    require_header,
+)
+from c2c_fast.files.paths import FileOptions, find_files, format_of, partition_columns, reading
+from c2c_fast.files.typed import scan_typed
+from c2c_fast.files.values import Kinds, parse_columns, stored_name
 
-FORMATS = {
-    "parquet": (".parquet", ".pq"),
-    "ipc": (".arrow", ".ipc", ".feather"),
-    "text": (".csv", ".tsv", ".tab", ".txt"),
-    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
-    "readstat": (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
-}
+_UNTYPED = (pl.Null(), pl.List(pl.Null))
 
 
 @dataclass(frozen=True)
-class FileOptions:
-    """What a user says of a file in place of what would be detected."""
+class Files:
+    """The files of one table. The cells of text files and spreadsheets are still text."""
 
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    sheet: str | int | None = None
+    name: str
+    frames: dict[Path, pl.LazyFrame]
+    separators: dict[Path, str | None]  # of those whose cells are text; None for a spreadsheet
+    decimal: str | None
 
-    def __post_init__(self) -> None:
-        if self.decimal is not None:
-            require_choice("decimal", self.decimal, (".", ","))
-
-
-def format_of(path: Path, formats: Sequence[str] = tuple(FORMATS)) -> str:
-    """Return the key of `FORMATS` that a file's ending names."""
-    for name in formats:
-        if path.suffix.lower() in FORMATS[name]:
-            return name
-    endings = ", ".join(ending for name in formats for ending in FORMATS[name])
-    raise InputError(f"The name {str(path)!r} must end in one of {endings}, to give its format.")
-
-
-def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
-    """Return the file of that name or, if there is none, the files that match it as a glob."""
-    path = Path(pattern).expanduser()
-    if path.is_dir():
-        raise InputError(f"{str(path)!r} is a folder. Name its files: '{path / '*.parquet'}'.")
-    matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    if not matches:
-        raise InputError(f"There is no file {str(path)!r}. Check the name and the folder.")
-    return matches
-
-
-@contextlib.contextmanager
-def reading(what: object, errors: tuple[type[Exception], ...] = (Exception,)) -> Iterator[None]:
-    """Turn whatever a file library raises into an error that names the file and a remedy."""
-    try:
-        yield
-    except (C2CError, MemoryError):
-        raise
-    except errors as error:
-        cause = first_line(error)
-        remedy = "Check that it is whole, and in the format that its ending names."
-        if isinstance(error, UnicodeError) or "utf-8" in cause.lower():
-            remedy = "Name its encoding, such as cp1252."
-        elif isinstance(error, csv.Error) or "fields" in cause or "CSV" in cause:
-            remedy = (
-                "Check its separator and its quotes. A cell that holds either must be quoted, with "
-                "no space before the opening quote, and with its own quotes doubled."
-            )
-        raise InputError(f"Could not read {str(what)!r}: {cause!r}. {remedy}") from error
-
-
-def read_sheets(path: Path, sheet: str | int | None) -> dict[str, pl.DataFrame]:
-    """Read every sheet, or the one with that name or position, with all cells as text."""
-    workbook = import_extra("fastexcel", "excel", "Reading a spreadsheet").read_excel(path)
-    names = workbook.sheet_names
-    if sheet is not None:
-        chosen = positions(names, str(sheet)) or [
-            n for n in range(len(names)) if str(n) == str(sheet)
-        ]
-        if not chosen:
-            raise InputError(f"{str(path)!r} has no sheet {sheet!r}, only {listed(names, 20)}.")
-        names = [names[chosen[0]]]
-    return {name: _read_cells(workbook, name) for name in names}
-
-
-def _read_cells(workbook: Any, sheet: str) -> pl.DataFrame:
-    """Read cells as text. That rounds numbers to nine decimals, so they are read again."""
-    text: pl.DataFrame = workbook.load_sheet(sheet, header_row=None, dtypes="string").to_polars()
-    numbers = workbook.load_sheet(sheet, header_row=None, dtypes="float").to_polars()
-    return text.with_columns(
-        pl.when(cells.cast(pl.Float64, strict=False) != exact)
-        .then(exact.cast(pl.String))
-        .otherwise(cells)
-        .alias(cells.name)
-        for cells, exact in zip(text, numbers, strict=True)
-    )
-
-
-def scan_typed(path: Path) -> pl.LazyFrame:
-    """Scan a file whose format names and types its columns."""
-    if format_of(path) == "parquet":
-        return pl.scan_parquet(path, glob=False)
-    if format_of(path) == "ipc":
-        return pl.scan_ipc(path, glob=False)
-    readstat = import_extra("polars_readstat", "readstat", "Reading Stata, SPSS and SAS files")
-    frame: pl.LazyFrame = readstat.scan_readstat(str(path), preserve_order=True)
-    return frame
-
-
-def scan_table(
-    paths: Sequence[Path],
-    columns: Mapping[str, str | None],
-    options: FileOptions,
-    optional: Sequence[str] = (),
-) -> pl.LazyFrame:
-    """Scan files as one table that has the `columns`, under exactly those names.
-
-    `columns` gives each one's kind, for `parse_columns`. Other columns are left as they are.
-    The `optional` ones may be absent.
-    """
-    required = [name for name in columns if name not in optional]
-    frames: list[pl.LazyFrame] = []
-    for path in paths:
-        with reading(path):
-            frame, separator = _scan_file(path, required, options)
-            # Later files take the first one's spelling of every heading.
-            names = frames[0].collect_schema().names() if frames else list(columns)
-            frame = _with_names(frame, names, required, path)
-            if format_of(path) in ("text", "excel"):
-                kinds = {
-                    name: kind for name, kind in columns.items() if name in frame.collect_schema()
-                }
-                frame = parse_columns(
-                    _without_blank_rows(frame), kinds, options.decimal, separator != ";"
+    @classmethod
+    def open(
+        cls, pattern: str, kinds: Kinds, options: FileOptions, optional: Collection[str] = ()
+    ) -> "Files":
+        """Open files that have the columns in `kinds`, which get exactly those names."""
+        paths = find_files(pattern)
+        keys = pl.DataFrame() if Path(pattern).expanduser().is_file() else partition_columns(paths)
+        required = [name for name in kinds if name not in optional]
+        in_files = [name for name in required if not positions(keys.columns, name)]
+        frames, separators = {}, dict[Path, str | None]()
+        names = list(kinds)
+        for number, path in enumerate(paths):
+            with reading(path):
+                if format_of(path) == "text":
+                    file = TextFile.open(path, in_files, options)
+                    frame, separators[path] = file.scan(in_files), file.separator
+                elif format_of(path) == "workbook":
+                    frame, separators[path] = _read_sheet(path, in_files, kinds, options), None
+                else:
+                    frame = scan_typed(path, options.encoding)
+                heading = frame.collect_schema().names()
+                frame = frame.with_columns(
+                    pl.lit(key[number], key.dtype).alias(key.name)
+                    for key in keys
+                    if not positions(heading, key.name)
                 )
-            frames.append(frame)
-            _require_same_columns(frames[0], frame, paths[0], path)
-    return pl.concat(frames, how="diagonal_relaxed") if len(frames) > 1 else frames[0]
+                frames[path] = _with_names(frame, names, required, path)
+            # Later files take the first one's spelling of every heading.
+            names = frames[paths[0]].collect_schema().names()
+        return cls(pattern, frames, separators, options.decimal)
+
+    def stored_numbers(self, column: str) -> pl.Series:
+        """Return the distinct cells of a column that a spreadsheet holds as plain numbers."""
+        name = stored_name(column)
+        held = [frame for frame in self.frames.values() if name in frame.collect_schema()]
+        parts = [frame.select(pl.selectors.by_name(name)).collect().to_series() for frame in held]
+        return pl.concat([pl.Series(column, dtype=pl.Float64), *parts]).drop_nulls().unique()
+
+    def parsed(self, kinds: Kinds) -> dict[Path, pl.LazyFrame]:
+        """Return each file's rows, all in one schema, with the columns in `kinds` parsed."""
+        first, *others = self.frames
+        stored = pl.selectors.ends_with(stored_name(""))
+        for other in others:
+            left, right = (
+                set(self.frames[path].drop(stored).collect_schema()) for path in (first, other)
+            )
+            if left != right:
+                raise _mismatch([first, other], min(left ^ right), "only one has it")
+        with reading(self.name):
+            texts = {path: self.frames[path] for path in self.separators}
+            parsed = parse_columns(texts, kinds, self.decimal, set(self.separators.values()))
+            frames = self.frames | {path: frame.drop(stored) for path, frame in parsed.items()}
+            return _unify(frames) if others else frames
 
 
-def _scan_file(
-    path: Path, names: Sequence[str], options: FileOptions
-) -> tuple[pl.LazyFrame, str | None]:
-    """Return a file's table, and its separator if it has one."""
-    if format_of(path) == "text":
-        file = TextFile.open(path, options.encoding, options.separator)
-        return file.scan(names), file.separator
-    return _scan_sheet(path, names, options) if format_of(path) == "excel" else scan_typed(
-        path
-    ), None
-
-
-def _scan_sheet(path: Path, names: Sequence[str], options: FileOptions) -> pl.LazyFrame:
-    sheets = read_sheets(path, options.sheet)
-    tops: dict[str, Grid] = {
-        name: cells.head(ROWS_SEARCHED).rows() for name, cells in sheets.items()
-    }
-    headers = {
-        name: row for name, top in tops.items() if (row := find_header(top, names)) is not None
-    }
+def _read_sheet(
+    path: Path, names: Sequence[str], kinds: Kinds, options: FileOptions
+) -> pl.LazyFrame:
+    sheets = workbooks.read_sheets(path, options.sheet)
+    headers = {name: row for name, grid in sheets.items() if (row := find_header(grid, names))}
     if not headers:
-        raise missing_header(next(iter(tops.values())), names, repr(str(path)))
+        raise missing_header(list(sheets.values()), names, path)
     if len(headers) > 1:
         raise InputError(
             f"Several sheets of {str(path)!r} have these columns: {listed(headers)}. "
-            "Choose one with --sheet."
+            "Choose one with --rows-sheet."
         )
     ((name, header),) = headers.items()
-    heading: list[str] = []
-    for position, cell in enumerate(tops[name][header]):
-        title = cell or f"column_{position}"
-        heading.append(f"{title}_duplicated_{position}" if title in heading else title)
-    cells = sheets[name].slice(header + 1).cast(pl.String)
-    return cells.rename(dict(zip(cells.columns, heading, strict=True))).lazy()
-
-
-def _without_blank_rows(frame: pl.LazyFrame) -> pl.LazyFrame:
-    names = frame.collect_schema().names()
-    if len(names) == 1:  # There a blank line is a row whose code is missing.
-        return frame
-    is_filled = pl.nth(0).str.contains(r"\S") | pl.any_horizontal(
-        pl.nth(range(1, len(names))) != ""
+    top = sheets[name][header]
+    body = {number: cells for number, cells in sheets[name].items() if number > header}
+    if names and find_header({1: body.get(header + 1, [])}, names):  # Merged over two rows.
+        del body[header + 1]
+    filled = sorted(
+        {at for cells in (top, *body.values()) for at, cell in enumerate(cells) if cell}
     )
-    return frame.filter(is_filled)
+    heading = ["".join(top[at : at + 1]) or f"column_{at - filled[0]}" for at in filled]
+    used = {plain(name): name for name in kinds}
+    columns = []
+    for at, title in zip(filled, distinct_names(heading), strict=True):
+        cells = [row[at] if at < len(row) else "" for row in body.values()]
+        own = used.get(plain(title))
+        is_code = own is not None and kinds[own] == "code"
+        shown = map(workbooks.as_shown, cells)
+        texts = [
+            (text if is_code or re.match("0[0-9]", text) else str(cell)) or None
+            for cell, text in zip(cells, shown, strict=True)
+        ]
+        columns.append(pl.Series(title, texts, pl.String))
+        if is_code:
+            require_codes(columns[-1], list(body), path, workbooks.DATE_CELL)
+        if own is not None and stored_name(own) not in [column.name for column in columns]:
+            stored = [
+                float(cell) if isinstance(cell, workbooks.Number) and text == cell else None
+                for cell, text in zip(cells, texts, strict=True)
+            ]
+            columns.append(pl.Series(stored_name(own), stored, pl.Float64))
+    return pl.LazyFrame(columns)
+
+
+def require_codes(cells: pl.Series, rows: Sequence[int], path: Path, *others: str) -> None:
+    """Refuse a column of codes in which a spreadsheet has left an error, or one of the `others`."""
+    faulty = cells.str.contains("|".join([workbooks.ERROR_CELL, *others])).arg_true()
+    if len(faulty):
+        raise InputError(
+            f"Row {rows[faulty[0]]:,} of {str(path)!r} has {cells[faulty[0]]!r} for a code in "
+            f"column {cells.name!r}: an error, or a code that a spreadsheet took for a date. "
+            "Format the column as text, and correct or empty such cells."
+        )
 
 
 def _with_names(
     frame: pl.LazyFrame, names: Sequence[str], required: Sequence[str], path: Path
 ) -> pl.LazyFrame:
     heading = frame.collect_schema().names()
-    if find_header([heading], required) is None:
-        raise missing_header([heading], required, repr(str(path)))
-    renamed = {}
+    require_header({1: heading}, required, path)
+    renamed, present = {}, set(heading)
     for name in names:
-        found = [heading[column] for column in positions(heading, name)]
-        if len(found) > 1 or (
-            name in required
-            and any(h.startswith(f"{f}_duplicated_") for f in found for h in heading)
-        ):
+        found = [name] if name in present else [heading[at] for at in positions(heading, name)]
+        if len(found) > 1 or (name in required and f"{found[0]}_duplicated_0" in present):
             raise InputError(f"{str(path)!r} has more than one column {name!r}. Rename the others.")
-        renamed.update(dict.fromkeys(found, name))
+        renamed.update({old: name for old in found if old not in names})
     return frame.rename(renamed)
 
 
-def _require_same_columns(first: pl.LazyFrame, other: pl.LazyFrame, *paths: Path) -> None:
-    left, right = first.collect_schema(), other.collect_schema()
-    differing = [
-        name
-        for name in {**left, **right}
-        if name not in left
-        or name not in right
-        or (
-            pl.Null not in (left[name], right[name])
-            and left[name].is_numeric() != right[name].is_numeric()
-        )
-    ]
-    if differing:
-        raise InputError(
-            f"The files {listed(map(str, paths))} differ in the columns {listed(differing)}. "
-            "Files read together need the same columns, of the same kinds."
-        )
+def _family(dtype: pl.DataType) -> object:
+    """Types of one family may be widened to a common one."""
+    if isinstance(dtype, pl.List):
+        return pl.List, _family(dtype.inner)  # type: ignore[arg-type]
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return pl.Datetime, getattr(dtype, "time_zone", None)
+    return "number" if dtype.is_numeric() else "text" if is_text(dtype) else dtype.base_type()
+
+
+def _unify(frames: Mapping[Path, pl.LazyFrame]) -> dict[Path, pl.LazyFrame]:
+    """Give files one schema, where that changes no value."""
+    schemas = {path: frame.collect_schema() for path, frame in frames.items()}
+    casts: dict[Path, list[pl.Expr]] = {path: [] for path in frames}
+    names = next(iter(schemas.values())).names()
+    for name in names:
+        examples = {schema[name]: path for path, schema in schemas.items()}
+        typed = {dtype: path for dtype, path in examples.items() if dtype not in _UNTYPED}
+        if len(examples) == 1:
+            continue
+        if len(set(map(_family, typed))) > 1:
+            raise _mismatch(typed.values(), name, f"it is {' and '.join(map(str, typed))}")
+        empty = (pl.DataFrame(schema={name: pl.String if is_text(t) else t}) for t in examples)
+        common = pl.concat(empty, how="vertical_relaxed").schema[name]
+        for path, schema in schemas.items():
+            own, column = schema[name], pl.selectors.by_name(name).as_expr()
+            # By way of its digits, single-precision 1.11 stays 1.11.
+            exact = column.cast(pl.String) if own == pl.Float32 != common else column
+            cast = exact.cast(common, strict=False)
+            casts[path].append(cast)
+            if own not in (common, *_UNTYPED) and not is_text(own):
+                is_kept = cast.cast(own, strict=False).eq_missing(column).all()
+                if not frames[path].select(is_kept).collect().item():
+                    why = f"as {common}, the values in {str(path)!r} would change"
+                    raise _mismatch(typed.values(), name, why)
+    ordered = pl.selectors.by_name(*names)
+    return {path: frame.with_columns(casts[path]).select(ordered) for path, frame in frames.items()}
+
+
+def _mismatch(paths: Collection[Path], column: str, how: str) -> InputError:
+    return InputError(
+        f"The files {listed(map(str, paths))} differ in the column {column!r}: {how}. "
+        "Files read together need the same columns, of the same kinds."
+    )

@@ -1,15 +1,22 @@
 """Turn text columns into numbers and Booleans, and refuse to guess where they are ambiguous."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 
 import polars as pl
 
+from c2c_fast.encoding.text import MISSING_SPELLINGS
 from c2c_fast.errors import InputError
+from c2c_fast.tables.streams import collect
 
-MISSING_SPELLINGS = (
-    *("", ".", "..", "-", "\N{EN DASH}", "\N{EM DASH}", "?", "\\n"),
-    *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "none", "null", "#null!"),
-)
+# What to read each column as: "code", "text", "number", "boolean", or None for as it looks.
+Kinds = Mapping[str, str | None]
+
+
+def stored_name(column: str) -> str:
+    """Name the column with the numbers that a spreadsheet stores for another, needing no parse."""
+    return f"{column}_stored_c2c"
 
 
 def _number_pattern(decimal: str, grouping: str) -> str:
@@ -20,86 +27,130 @@ def _number_pattern(decimal: str, grouping: str) -> str:
 _STYLES = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
-def _cell(name: str) -> pl.Expr:
+def _written(name: str) -> pl.Expr:
     text = pl.selectors.by_name(name).as_expr().str.strip_chars().str.to_lowercase()
     return pl.when(~text.is_in(MISSING_SPELLINGS)).then(text)
 
 
+def _stored(frame: pl.LazyFrame, name: str) -> pl.Expr:
+    if stored_name(name) not in frame.collect_schema():
+        return pl.lit(None, pl.Float64)
+    return pl.selectors.by_name(stored_name(name)).as_expr()
+
+
+def _cell(frame: pl.LazyFrame, name: str) -> pl.Expr:
+    """Return a column's cells. Stored numbers show no mark, and so say nothing of the others'."""
+    if stored_name(name) not in frame.collect_schema():
+        return _written(name)
+    number = _stored(frame, name)
+    is_whole = (number % 1 == 0) & (number.abs() < 1e15)
+    stand_in = pl.when(is_whole).then(pl.lit("1")).otherwise(pl.lit("1e0"))
+    return pl.when(number.is_null()).then(_written(name)).otherwise(stand_in).alias(name)
+
+
+def _fits(cell: pl.Expr, mark: str) -> pl.Expr:
+    return cell.str.contains(_STYLES[mark])
+
+
+def _is_ambiguous(cell: pl.Expr) -> pl.Expr:
+    return cell.str.contains(r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$")
+
+
 def _survey(name: str) -> pl.Expr:
     """Summarise which readings fit a column's cells."""
-    cell = _cell(name)
-    fits = {mark: cell.str.contains(pattern) for mark, pattern in _STYLES.items()}
+    cell = pl.selectors.by_name(name).as_expr()
     return pl.struct(
+        _fits(cell, ".").all().alias("."),
+        _fits(cell, ",").all().alias(","),
         filled=cell.count(),
-        numeric=(fits["."] | fits[","]).sum(),
-        point=fits["."].all(),
-        comma=fits[","].all(),
+        numeric=(_fits(cell, ".") | _fits(cell, ",")).sum(),
         boolean=cell.is_in(["true", "false"]).all(),
         padded=cell.str.contains("^0[0-9]+$").any(),
         whole=cell.str.contains("^[-+]?[0-9]{1,18}$").all(),
-        dotted=cell.str.contains(".", literal=True).any(),
+        ambiguous=_is_ambiguous(cell).any(),
         with_comma=cell.str.contains(",", literal=True).any(),
     ).alias(name)
 
 
-def _example(frame: pl.LazyFrame, name: str, is_odd: pl.Expr) -> str:
-    rows = frame.select(pl.selectors.by_name(name).alias("cell"), odd=is_odd).with_row_index()
-    row, cell, _ = rows.filter("odd").head(1).collect().row(0)
-    return f"{cell!r} in data row {row + 1:,}"
-
-
 def parse_columns(
-    frame: pl.LazyFrame, kinds: Mapping[str, str | None], decimal: str | None, point_is_usual: bool
-) -> pl.LazyFrame:
-    """Parse the text columns among `kinds` as "number", as "boolean", or as they look (None).
+    frames: Mapping[Path, pl.LazyFrame],
+    kinds: Kinds,
+    decimal: str | None,
+    separators: Collection[str | None],
+) -> dict[Path, pl.LazyFrame]:
+    """Parse the text columns among `kinds`, in one way for all files.
 
     `decimal` is the decimal mark. If it is not given and 1.234 could be read both ways, the other
-    columns decide, then `point_is_usual`; failing those it is an error.
+    cells decide, and then the `separators`: only files with semicolons leave a point in doubt.
     """
-    schema = frame.collect_schema()
-    names = [name for name, kind in kinds.items() if schema[name] == pl.String and kind != "text"]
+    schema = next(iter(frames.values())).collect_schema() if frames else {}
+    names = [
+        name
+        for name, kind in kinds.items()
+        if schema.get(name) == pl.String and kind not in ("text", "code")
+    ]
     if not names:
-        return frame
-    facts = frame.select(map(_survey, names)).collect().row(0, named=True)
-    marks_shown = {
-        "." if fact["point"] else "," for fact in facts.values() if fact["point"] != fact["comma"]
-    }
-    parsed = []
+        return dict(frames)
+
+    def refusal(name: str, is_odd: Callable[[pl.Expr], pl.Expr], message: str) -> InputError:
+        for path, frame in frames.items():
+            cells = frame.select(pl.selectors.by_name(name), odd_c2c=is_odd(_cell(frame, name)))
+            odd = cells.with_row_index("row_c2c", 1).filter("odd_c2c").head(1).collect()
+            if odd.height:
+                example = f"{odd[name][0]!r} in data row {odd['row_c2c'][0]:,} of {str(path)!r}"
+                return InputError(f"Column {name!r} " + message.format(example))
+        raise AssertionError(name)
+
+    cells = pl.concat(f.select(_cell(f, name) for name in names) for f in frames.values())
+    facts = collect(cells.select(map(_survey, names))).row(0, named=True)
+    marks_shown = {"." if fact["."] else "," for fact in facts.values() if fact["."] != fact[","]}
+    readings: dict[str, tuple[str, type[pl.DataType]]] = {}
     for name, fact in facts.items():
-        cell, kind = _cell(name), kinds[name]
-        if kind is None and not fact["filled"]:  # Other files of a glob may show its kind.
-            parsed.append(pl.lit(None).alias(name))
-            continue
-        if kind is None and fact["boolean"]:
-            kind = "boolean"
-        elif kind is None and (fact["padded"] or fact["numeric"] < 0.8 * fact["filled"]):
-            continue
-        if kind == "boolean":
+        kind = kinds[name]
+        if kind is None and not fact["filled"]:
+            readings[name] = ".", pl.Null
+        elif kind == "boolean" or (kind is None and fact["boolean"]):
             if not fact["boolean"]:
-                odd = _example(frame, name, ~cell.is_in(["true", "false"]))
-                raise InputError(f"Column {name!r} must hold true or false, but has {odd}.")
-            parsed.append((cell == "true").alias(name))
-            continue
-        fitting = [mark for mark, key in ((".", "point"), (",", "comma")) if fact[key]]
-        if not fitting or (decimal and decimal not in fitting):
-            is_mixed = fact["numeric"] == fact["filled"]
-            fits = [cell.str.contains(_STYLES[m]) for m in decimal or ("." if is_mixed else ".,")]
-            raise InputError(
-                f"Column {name!r} should hold numbers, written one way, but has "
-                f"{_example(frame, name, ~pl.any_horizontal(fits))}. Correct or empty such cells. "
-                "If it is a feature whose values are labels, name it in --categorical."
-            )
-        mark = decimal or fitting[0]
-        if not decimal and len(fitting) == 2 and (fact["dotted"] or fact["with_comma"]):
-            if len(marks_shown) == 1:
-                (mark,) = marks_shown
-            elif fact["with_comma"] or not point_is_usual:
-                raise InputError(
-                    f"Column {name!r} has {_example(frame, name, cell.str.contains('[.,]'))}, "
-                    "where the mark could set off decimals or thousands. "
-                    "Name the decimal mark with --decimal."
+                message = "must hold true or false, but has {}."
+                raise refusal(name, lambda cell: ~cell.is_in(["true", "false"]), message)
+            readings[name] = ".", pl.Boolean
+        elif kind is not None or not (fact["padded"] or fact["numeric"] < 0.8 * fact["filled"]):
+            marks = [mark for mark in decimal or ".," if fact[mark]]
+            if not marks:
+                tried = decimal or ("." if fact["numeric"] == fact["filled"] else ".,")
+                raise refusal(
+                    name,
+                    functools.partial(_fits_none, marks=tried),
+                    "should hold numbers, written one way, but has {}. Correct or empty such "
+                    "cells. If it is a feature whose values are labels, name it in --categorical.",
                 )
-        grouping = rf"[{',' if mark == '.' else '.'}\s']"
-        number = cell.str.replace_all(grouping, "").str.replace_many([",", "−"], [".", "-"])
-        parsed.append(number.cast(pl.Int64 if fact["whole"] else pl.Float64).alias(name))
-    return frame.with_columns(parsed)
+            if len(marks) > 1 and len(marks_shown) == 1:
+                marks = list(marks_shown)
+            is_in_doubt = len(marks) > 1 and (fact["with_comma"] or ";" in separators)
+            # What one file shows of its marks does not hold for a file in another dialect.
+            is_in_doubt |= len(separators) > 1
+            if fact["ambiguous"] and is_in_doubt and not decimal:
+                raise refusal(
+                    name,
+                    _is_ambiguous,
+                    "has {}, where the mark could set off decimals or thousands. "
+                    "Name the decimal mark with --decimal.",
+                )
+            readings[name] = marks[0], pl.Int64 if fact["whole"] else pl.Float64
+    return {
+        path: frame.with_columns(_parse(frame, name, *how) for name, how in readings.items())
+        for path, frame in frames.items()
+    }
+
+
+def _fits_none(cell: pl.Expr, marks: str) -> pl.Expr:
+    return ~pl.any_horizontal(_fits(cell, mark) for mark in marks)
+
+
+def _parse(frame: pl.LazyFrame, name: str, mark: str, dtype: type[pl.DataType]) -> pl.Expr:
+    cell = _cell(frame, name)
+    if dtype in (pl.Null, pl.Boolean):
+        return (cell == "true" if dtype == pl.Boolean else pl.lit(None)).alias(name)
+    grouping = rf"[{',' if mark == '.' else '.'}\s']"
+    number = cell.str.replace_all(grouping, "").str.replace_many([",", "−"], [".", "-"])
+    return pl.coalesce(_stored(frame, name).cast(dtype), number.cast(dtype)).alias(name)

@@ -4,16 +4,21 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
+from c2c_fast.encoding.text import is_text
 from c2c_fast.errors import InputError
-from c2c_fast.files.read import format_of
+from c2c_fast.files.paths import format_of
 from c2c_fast.files.scratch import unfinished
+from c2c_fast.tables.streams import as_lazy
 
 WRITABLE = ("parquet", "ipc", "text")
+_TABBED = (".tsv", ".tab")
+_FORMULA = r"^[=@]|^[-+](?s:.*)[(|!]"
 
 
 def require_writable(path: Path) -> None:
@@ -42,32 +47,49 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         unfinished.discard(temporary)
 
 
-def sink_table(frame: pl.LazyFrame, destination: Path, named: Path) -> None:
-    """Stream a table to `destination`, in the format that the ending of `named` gives."""
-    kind = format_of(named, WRITABLE)
-    if kind == "parquet":
-        # On repeated rows, level 1 of zstd is a sixth faster than the default and no larger.
-        frame.sink_parquet(destination, compression_level=1)
-    elif kind == "ipc":
-        frame.sink_ipc(destination)
-    else:
-        separator = "\t" if named.suffix.lower() in (".tsv", ".tab") else ","
-        as_flat(frame).sink_csv(destination, separator=separator)
+class TableWriter:
+    """Writes tables. In CSV and TSV, text that a spreadsheet would run gets a leading quote."""
+
+    def __init__(self, exact_text: bool = False) -> None:
+        self.exact_text, self.n_escaped = exact_text, 0
+
+    def write(
+        self, batches: Iterable[pl.DataFrame], schema: pl.Schema, path: Path, named: Path
+    ) -> None:
+        """Stream batches to `path`, in the format that the ending of `named` gives."""
+        kind = format_of(named, WRITABLE)
+        if kind == "parquet":
+            # On repeated rows, level 1 of zstd is a sixth faster than the default and no larger.
+            as_lazy(lambda: iter(batches), schema).sink_parquet(path, compression_level=1)
+        elif kind == "ipc":
+            as_lazy(lambda: iter(batches), schema).sink_ipc(path)
+        else:
+            with path.open("wb") as file:
+                self.write_text(batches, file, "\t" if named.suffix.lower() in _TABBED else ",")
+
+    def write_text(self, batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
+        """Stream batches as delimited text, with lists joined by semicolons."""
+        for number, batch in enumerate(batches):
+            flat = _as_flat(batch)
+            if not self.exact_text:
+                flat = flat.with_columns(self._escape(each) for each in flat if is_text(each.dtype))
+                if number == 0:
+                    flat.columns = self._escape(pl.Series(flat.columns)).to_list()
+            flat.write_csv(file, include_header=number == 0, separator=separator)
+
+    def _escape(self, cells: pl.Series) -> pl.Series:
+        text = cells.cast(pl.String)
+        would_run = text.str.contains(_FORMULA).fill_null(False)
+        self.n_escaped += (n_cells := int(would_run.sum()))
+        return ("'" + text).zip_with(would_run, text).rename(cells.name) if n_cells else cells
 
 
-def as_flat(frame: pl.LazyFrame) -> pl.LazyFrame:
-    """Join lists with semicolons, for a text file."""
+def _as_flat(frame: pl.DataFrame) -> pl.DataFrame:
     lists = pl.selectors.list(
         pl.selectors.string(include_categorical=True) | pl.selectors.numeric()
     )
     flat = frame.with_columns(lists.cast(pl.List(pl.String)).list.join(";"))
-    for name, dtype in flat.collect_schema().items():
+    for name, dtype in flat.schema.items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
             raise InputError(f"Column {name!r} is {dtype}, which text cannot hold. Write Parquet.")
     return flat
-
-
-def write_table(frame: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
-    """Write a table in the format that the path's ending gives."""
-    with replacing(path) as temporary:
-        sink_table(frame.lazy(), temporary, path)

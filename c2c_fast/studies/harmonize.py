@@ -27,7 +27,7 @@ from c2c_fast.studies.revisions import Panel
 from c2c_fast.studies.study import Study
 from c2c_fast.tables.frames import Frame, Table, as_frame, require_column
 from c2c_fast.tables.partitions import partition
-from c2c_fast.tables.streams import as_lazy, slices, stream
+from c2c_fast.tables.streams import as_lazy, collect, slices
 
 _OPTIONS = [
     each.name
@@ -80,9 +80,7 @@ def harmonize(
         train=train, panel=panel, prune=prune, threshold=threshold, options=options,
     )  # fmt: skip
     if isinstance(frame, pl.LazyFrame):
-        return as_lazy(
-            lambda: study.results(stream(frame, study.batch_rows), is_lazy=True), study.schema()
-        )
+        return as_lazy(lambda: study.results(study.batches(frame), is_lazy=True), study.schema())
     study.require_room(frame)
     return pl.concat(study.results(slices(frame, study.batch_rows), is_lazy=False), rechunk=False)
 
@@ -131,7 +129,7 @@ def fit_study(
             panels.append(sides.link_persons(models[-1]) if panel else None)
         except C2CError as error:
             raise type(error)(f"At the revision of {key!r}: {error}") from error
-    return Study(schema, code, time, waves, models, panels, pruning)
+    return Study(schema, int(tally["rows"].sum()), code, time, waves, models, panels, pruning)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -167,7 +165,7 @@ class _Sides:
     def link_persons(self, fitted: Fitted) -> Panel:
         """Find each person's code in their nearest wave on the wanted side."""
         seen = self.rows_of(self.wanted + self.other).lazy()
-        table = seen.select(id=fitted.id, period=self.time, code=fitted.target).collect()
+        table = collect(seen.select(id=fitted.id, period=self.time, code=fitted.target))
         table = table.with_columns(as_text(table["id"])).drop_nulls("id")
         repeats = table.filter(pl.struct("id", "period").is_duplicated())
         if repeats.height:

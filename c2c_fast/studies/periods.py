@@ -40,7 +40,7 @@ def _ordering(dtype: pl.DataType, column: str, periods: list[Any]) -> Callable[[
     if dtype.is_numeric():
         return float
     if dtype.is_temporal():  # By the clock of the column's own time zone.
-        return lambda when: datetime.datetime.fromisoformat(str(when)).replace(tzinfo=None)
+        return _moment
     if isinstance(dtype, pl.Enum):
         return dtype.categories.to_list().index
     texts = list(map(str, periods))
@@ -53,6 +53,11 @@ def _ordering(dtype: pl.DataType, column: str, periods: list[Any]) -> Callable[[
             "Write them with the year first, as in 2010Q1, or as numbers, dates or a pl.Enum."
         )
     return _numbers
+
+
+def _moment(period: Any) -> datetime.datetime:
+    text = re.sub(r"^(\d{4})$", r"\1-01-01", str(period))
+    return datetime.datetime.fromisoformat(text).replace(tzinfo=None)
 
 
 def _numbers(period: Any) -> tuple[int, ...]:

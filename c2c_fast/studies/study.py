@@ -19,7 +19,7 @@ from c2c_fast.kernels.pairs import offsets
 from c2c_fast.studies.periods import is_in_periods
 from c2c_fast.studies.revisions import Crossing, Panel, carry, certain, in_order
 from c2c_fast.tables.memory import require_memory
-from c2c_fast.tables.streams import ROWS_PER_PART, with_positions
+from c2c_fast.tables.streams import ROWS_PER_PART, stream, with_positions
 from c2c_fast.tables.threads import map_in_threads
 
 _MOST_PAIRS = 1 << 22
@@ -31,6 +31,7 @@ class Study:
     """Schemes are numbered by their distance from the wanted one, into which model 0 leads."""
 
     input_schema: pl.Schema
+    n_rows: int
     code: str
     time: str
     waves: list[list[Any]]  # each scheme's periods
@@ -44,6 +45,10 @@ class Study:
         widest = max(int(model.links.size.max()) for model in self.models)
         most_paths = widest ** min(len(self.models), 2)
         return int(np.clip(_MOST_PAIRS // most_paths, 256, ROWS_PER_PART))
+
+    def batches(self, frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        """Stream the rows that the study was fitted on."""
+        return stream(frame, self.batch_rows, passes={self.n_rows})
 
     def schema(self) -> pl.Schema:
         """Return the result's schema."""

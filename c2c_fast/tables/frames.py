@@ -8,6 +8,7 @@ import polars as pl
 
 from c2c_fast.errors import InputError, counted, import_extra, listed, suggestion
 from c2c_fast.kernels import Array
+from c2c_fast.tables.streams import collect
 
 Frame = pl.DataFrame | pl.LazyFrame
 # A Polars, pandas, Arrow or DuckDB table, or a mapping of columns.
@@ -45,7 +46,7 @@ def as_frame(table: Table, argument: str) -> Frame:
 def as_eager(table: Table, argument: str) -> pl.DataFrame:
     """Return a table as a frame in memory."""
     frame = as_frame(table, argument)
-    return frame.collect() if isinstance(frame, pl.LazyFrame) else frame
+    return collect(frame) if isinstance(frame, pl.LazyFrame) else frame
 
 
 def as_names(names: str | Iterable[str] | None, argument: str) -> tuple[str, ...]:

@@ -49,7 +49,7 @@ def partition(frame: Frame, columns: Sequence[str]) -> Partitions:
     """Cut some columns of a frame into parts."""
     chosen = frame.select(pl.selectors.by_name(*dict.fromkeys(columns)))
     if isinstance(chosen, pl.LazyFrame):
-        return _Streamed(chosen)
+        return _Streamed(chosen, set())
     return _InMemory(slices(chosen))
 
 
@@ -75,19 +75,21 @@ class _InMemory:
 @dataclass(frozen=True)
 class _Streamed:
     frame: pl.LazyFrame
+    passes: set[int]
     convert: Callable[[pl.DataFrame], Any] = lambda part: part
 
     def map(self, convert: Callable[[Any], Any]) -> Partitions:
-        return _Streamed(self.frame, lambda part: convert(self.convert(part)))
+        return _Streamed(self.frame, self.passes, lambda part: convert(self.convert(part)))
 
     def reduce(
         self, take: Callable[[Any], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        summaries = map_in_threads(lambda part: take(self.convert(part)), stream(self.frame))
+        parts = stream(self.frame, passes=self.passes)
+        summaries = map_in_threads(lambda part: take(self.convert(part)), parts)
         return functools.reduce(merge, summaries)
 
     def joined(self) -> Partitions:
         return self
 
     def collect(self) -> list[Any]:
-        return list(map_in_threads(self.convert, stream(self.frame)))
+        return list(map_in_threads(self.convert, stream(self.frame, passes=self.passes)))

@@ -1,15 +1,19 @@
 """Frames as sequences of batches, and back."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from c2c_fast.errors import LimitError
+from c2c_fast.errors import LimitError, ReadError, first_line
 
 ROWS_PER_PART = 1 << 17
 MAX_ROWS = 2**32 - 1
+_END = "end_c2c"
+_UNFINISHED = "The rows could not be read to their end"
+_REMEDY = "Check that their files are whole, and copy them again if they are damaged."
 
 
 def slices(frame: pl.DataFrame, n_rows: int = ROWS_PER_PART) -> list[pl.DataFrame]:
@@ -17,14 +21,46 @@ def slices(frame: pl.DataFrame, n_rows: int = ROWS_PER_PART) -> list[pl.DataFram
     return [frame] if frame.height <= n_rows else list(frame.iter_slices(n_rows))
 
 
-def stream(frame: pl.LazyFrame, n_rows: int = ROWS_PER_PART) -> Iterator[pl.DataFrame]:
-    """Yield a lazy frame's rows in order, in at least one batch."""
-    is_empty = True
-    for batch in frame.collect_batches(chunk_size=n_rows):
-        is_empty = False
-        yield batch
-    if is_empty:
-        yield pl.DataFrame(schema=frame.collect_schema())
+@contextlib.contextmanager
+def _reading_to_end() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise ReadError(f"{_UNFINISHED} ({first_line(error)!r}). {_REMEDY}") from error
+
+
+def collect(frame: pl.LazyFrame) -> pl.DataFrame:
+    """Read a user's lazy frame into memory."""
+    with _reading_to_end():
+        return frame.collect()
+
+
+def stream(
+    frame: pl.LazyFrame, n_rows: int = ROWS_PER_PART, passes: set[int] | None = None
+) -> Iterator[pl.DataFrame]:
+    """Yield all of a lazy frame's rows in order, in at least one batch, or raise.
+
+    `passes` collects the number of rows of each pass over one table, which must all agree.
+    """
+    # When Polars panics, its batches just stop. So a last row of ours has to arrive too.
+    marked = pl.concat([frame, pl.LazyFrame({_END: [True]})], how="diagonal")
+    n_read, has_ended = 0, False
+    with _reading_to_end():
+        for batch in marked.collect_batches(chunk_size=n_rows):
+            has_ended = batch.height > 0 and batch[_END][-1] is not None
+            rows = batch.head(batch.height - has_ended).drop(_END)
+            n_read += rows.height
+            if rows.height or (has_ended and not n_read):
+                yield rows
+    if not has_ended:
+        raise ReadError(f"{_UNFINISHED}, but stopped after {n_read:,}. {_REMEDY}")
+    if passes is not None:
+        passes.add(n_read)
+        if len(passes) > 1:
+            raise ReadError(
+                f"The table gave {min(passes):,} rows in one pass and {max(passes):,} in another. "
+                "If its source can be read only once, or is being written to, collect it first."
+            )
 
 
 def with_positions(
