@@ -92,3 +92,18 @@ def test_kernels_compile_where_no_cache_can_be_written():
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("2\n", "")
+
+
+def test_a_process_ends_with_streams_left_unfinished():
+    code = """
+import polars as pl, c2c_fast as c2c
+from c2c_fast.tables.streams import stream
+rows = pl.LazyFrame({"id": pl.int_range(10**6, eager=True)})
+model = c2c.Recoder(None, methods=[]).fit({"code": [1, 2]})
+next(left := stream(rows, 1000))
+print(model.predict(model.predict(rows).select("id")).head(3).collect().height)"""
+    environment = {**os.environ, "POLARS_MAX_THREADS": "1"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=120
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "3\n", "")

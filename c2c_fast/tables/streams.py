@@ -1,6 +1,9 @@
 """Frames as sequences of batches, and back."""
 
+import atexit
 import contextlib
+import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -11,9 +14,6 @@ from c2c_fast.errors import LimitError, ReadError, first_line
 
 ROWS_PER_PART = 1 << 17
 MAX_ROWS = 2**32 - 1
-_END = "end_c2c"
-_UNFINISHED = "The rows could not be read to their end"
-_REMEDY = "Check that their files are whole, and copy them again if they are damaged."
 
 
 def slices(frame: pl.DataFrame, n_rows: int = ROWS_PER_PART) -> list[pl.DataFrame]:
@@ -26,13 +26,55 @@ def _reading_to_end() -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise ReadError(f"{_UNFINISHED} ({first_line(error)!r}). {_REMEDY}") from error
+        raise ReadError(
+            f"The rows could not be read to their end ({first_line(error)!r}). Check that their "
+            "files are whole, and copy them again if they are damaged."
+        ) from error
 
 
 def collect(frame: pl.LazyFrame) -> pl.DataFrame:
     """Read a user's lazy frame into memory."""
     with _reading_to_end():
         return frame.collect()
+
+
+def _batches(frame: pl.LazyFrame, n_rows: int) -> Iterator[pl.DataFrame]:
+    """Hand over what a sink gets. `collect_batches` would end without a word when Polars panics."""
+    handed: queue.SimpleQueue[pl.DataFrame | BaseException | None] = queue.SimpleQueue()
+    room, is_unwanted = threading.Semaphore(1), threading.Event()
+
+    def hand_over(batch: pl.DataFrame) -> bool:
+        if not is_unwanted.is_set():
+            room.acquire()
+            handed.put(batch)
+        return is_unwanted.is_set()
+
+    def sink() -> None:
+        try:
+            handed.put(frame.sink_batches(hand_over, chunk_size=n_rows, lazy=False))
+        except BaseException as error:
+            handed.put(error)
+        atexit.unregister(finish)
+
+    def stop() -> None:
+        is_unwanted.set()
+        room.release()
+
+    def finish() -> None:
+        stop()
+        thread.join()  # Polars aborts if it calls back while the interpreter shuts down.
+
+    thread = threading.Thread(target=sink, daemon=True)
+    atexit.register(finish)
+    thread.start()
+    try:
+        while (item := handed.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            room.release()
+            yield item
+    finally:
+        stop()
 
 
 def stream(
@@ -42,18 +84,13 @@ def stream(
 
     `passes` collects the number of rows of each pass over one table, which must all agree.
     """
-    # When Polars panics, its batches just stop. So a last row of ours has to arrive too.
-    marked = pl.concat([frame, pl.LazyFrame({_END: [True]})], how="diagonal")
-    n_read, has_ended = 0, False
+    n_read = 0
     with _reading_to_end():
-        for batch in marked.collect_batches(chunk_size=n_rows):
-            has_ended = batch.height > 0 and batch[_END][-1] is not None
-            rows = batch.head(batch.height - has_ended).drop(_END)
-            n_read += rows.height
-            if rows.height or (has_ended and not n_read):
-                yield rows
-    if not has_ended:
-        raise ReadError(f"{_UNFINISHED}, but stopped after {n_read:,}. {_REMEDY}")
+        for batch in _batches(frame, n_rows):
+            n_read += batch.height
+            yield batch
+    if not n_read:
+        yield pl.DataFrame(schema=frame.collect_schema())
     if passes is not None:
         passes.add(n_read)
         if len(passes) > 1:
