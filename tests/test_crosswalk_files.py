@@ -150,6 +150,9 @@ DIGIT_LINKS = [("11", "21"), ("12", "22"), ("13", "23")]
         f"old,new\nisco88,isco08\n{DIGITS}",
         f"Key of 2010,revised\n\nblk,dist\nBlock,District\n{DIGITS}Total,Total\n",
         f"code,2018\n{DIGITS}",
+        f"Table 1,Correspondence\nPublished,2020\n\nISCO-88,ISCO-08\n{DIGITS}",
+        f"old,new\n2010,2018\n{DIGITS}(a),Excludes armed forces\nUpdated,2021-03-04\n",
+        f"old,new\n(1),(2)\n{DIGITS}",
         f"ICD9,ICD10\n{DIGITS}1/ See the notes,\nCompiled by,the office\n",
         "from,to\n11,21\nMajor group 1,Some title\n12,22\nfrom,to\nFarm work,\n13,23\n",
         "Code 05,Title 05,Code 15,Title 15\n11,Farms,21,Crops\n12,Mines,22,Pits\n13,Mills,23,Saws",
@@ -206,6 +209,13 @@ def test_a_code_that_is_a_word_stays(tmp_path):
             {"name": "key.txt", "old": "old", "new": "new", "blank": "fill"},
             "Line 3.*an empty one cannot be placed",
         ),
+        ("old t new\n11 Mining 21\n12 Farm work 22\n", {"name": "k.txt"}, "Line 3.*more than"),
+        ("11 21 00\n   22 10\n", {"name": "k.txt", "old": 0, "new": 1}, "cannot be placed"),
+        ("old,new\n11,21\nMining,\n,23\n12,24\n", {"blank": "fill"}, "looks like a heading"),
+        ('old,new\n11,"21, 22 and 23"\n', {"code_separator": ","}, "'22 and 23' looks like a list"),
+        ('old,new\n11,"21,22"\n12,"22,23"\n', {}, "looks like a list"),
+        ("old,new\n11,21\n,*22\n", {}, "empty old code"),
+        ("old,new\nA,Farming\n,Forestry and logging activities\n", {}, "empty old code"),
         ("2008,2010\n1110,1111\n1110,1112\n", {}, "could be a header or a link"),
         (f"old,new\n{DIGITS}Total,66\n", {}, "a link or a total"),
         (f"old,new\n{DIGITS}14,#N/A\n", {}, "Row 5.*'#N/A'"),
@@ -236,6 +246,15 @@ def test_lists_in_cells_and_codes_that_only_look_so(tmp_path):
     text = 'old,new\n11,21\n12,"22, 23"\n'
     assert read_text(tmp_path, text, code_separator=",") == [*DIGIT_LINKS[:2], ("12", "23")]
     assert len(read_text(tmp_path, "old,new\n8000/3,0101 21\n8010/2,0101 29\n8020,0102\n")) == 3
+
+
+def test_marks_within_a_list_and_codes_that_look_like_rates(tmp_path):
+    text = 'old,new\n11,21\n12,"ex 22, ex 23"\n'
+    assert read_text(tmp_path, text, code_separator=",", strip="ex")[1:] == [
+        ("12", "22"),
+        ("12", "23"),
+    ]
+    assert len(read_text(tmp_path, "old,new\n0.1,0.1\n0.2,0.3\n1.0,1.0\n")) == 3
 
 
 def test_na_is_null_among_digits_and_a_code_among_letters(tmp_path):

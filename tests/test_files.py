@@ -252,6 +252,7 @@ class TestSeveralFiles:
     @pytest.mark.parametrize("pattern", ["rows", "rows/**/*.csv", "rows/**", "rows/*/*/*"])
     def test_partitions_are_columns(self, pattern):
         save("rows/_SUCCESS", "")
+        save("rows/.checkpoints/copy.csv", "code,id\nA,1\n")
         save("rows/year=2007/area=01/.part.csv.crc", "")
         save("rows/year=2007/area=01/part.csv", "code,id\nA,1\n")
         save("rows/year=2008/area=a%2Fb/part.csv", "code,id\nB,2\n")
@@ -303,6 +304,22 @@ class TestStatisticalFormats:
         rows = pd.DataFrame({"code": ["A", "x"], "year": pd.to_datetime(["2008", "2010"])})
         rows.to_stata("rows.dta", write_index=False, convert_dates={"year": "ty"})
         assert run("harmonize rows.dta --crosswalk 2010=key.csv").stdout.count("\n") == 4
+
+    @pytest.mark.parametrize("ending", ["sav", "xpt"])
+    def test_durations_do_not_wrap(self, ending):
+        write = pyreadstat.write_sav if ending == "sav" else pyreadstat.write_xport
+        rows = pl.DataFrame({"code": ["A"], "t": [38.5 * 3600]})
+        write(rows, f"rows.{ending}", variable_format={"t": "TIME8"})
+        assert predicted(f"rows.{ending}")["t"].to_list() == [38.5 * 3600]
+
+    def test_a_stated_encoding_outranks_the_option(self):
+        rows = pd.DataFrame({"code": ["A"], "t": ["Peña"]})
+        rows.to_stata("new.dta", version=118, write_index=False)
+        pyreadstat.write_sav(rows, "new.sav")
+        assert predicted("new.* --encoding cp1250")["t"].to_list() == ["Peña"] * 2
+        for version in (114, 117):
+            rows.to_stata("old.dta", version=version, write_index=False)
+            assert predicted("old.dta --encoding cp1250")["t"].to_list() == ["Peńa"]
 
     def test_accents_in_old_stata_files(self):
         rows = pd.DataFrame({"code": "A", "t": ["Région 1", "Région 2"]})
@@ -391,6 +408,15 @@ def test_the_reader_of_binary_workbooks():
     write_sheets(Path("rows.xlsx"), rows=[["code", "v"], [Merged("A", 2), 1.5], [None, ERROR]])
     shutil.copy("rows.xlsx", "rows.xlsb")
     assert predicted("rows.xlsb").rows() == [("A", "1.5", "x"), ("A", "#N/A", "x")]
+
+
+def test_a_value_merged_across_columns_counts_once():
+    with xlsxwriter.Workbook("rows.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["code", "w", "x"])
+        sheet.write("A2", "A")
+        sheet.merge_range("B2:C2", 500)
+    assert predicted("rows.xlsx").row(0) == ("A", "500", None, "x")
 
 
 def test_a_far_cell_takes_no_memory():

@@ -81,21 +81,29 @@ def place_codes(
     return dict(place) | dict(zip(roles, free, strict=False))
 
 
-def require_code_column(cells: pl.Series, heading: str) -> None:
-    """Refuse a publisher's column that holds something else than codes, or more than codes."""
-    if look := _other_look(cells):
+def require_code_columns(table: pl.DataFrame, headings: Mapping[str, str]) -> None:
+    """Refuse a publisher's column that holds something else than codes."""
+    odd = {side: look for side in SIDES if (look := _other_look(table[side]))}
+    if len(odd) == 1:  # If both look alike, that is how the codes are written.
+        ((side, look),) = odd.items()
         raise InputError(
-            f"The crosswalk's column {heading!r} holds {listed(cells.drop_nulls().unique().sort())}"
-            f", which look like {look} and not like codes. Name the column of codes by its "
-            "position from 0. If the table is a matrix, unpivot it to a row per link."
+            f"The crosswalk's column {headings[side]!r} holds "
+            f"{listed(table[side].drop_nulls().unique().sort())}, which look like {look} and not "
+            "like codes. Name the column of codes by its position from 0. If the table is a "
+            "matrix, unpivot it to a row per link."
         )
-    if holds_codes(cells):
-        is_marked = cells.str.contains(PART_MARK) & cells.str.contains(r"\d\)?\s|\s\(?\d")
-        if len(marked := cells.filter(is_marked).unique(maintain_order=True)):
-            raise InputError(
-                f"The crosswalk's column {heading!r} has words beside its codes: {listed(marked)}. "
-                "Name those words in `strip`."
-            )
+
+
+def require_unmarked(codes: pl.Series) -> pl.Series:
+    """Refuse codes that still have a word such as "part" beside them."""
+    is_marked = codes.str.contains(PART_MARK) & codes.str.contains(r"\d\)?\s|\s\(?\d")
+    if len(marked := codes.filter(is_marked).unique(maintain_order=True)) and holds_codes(
+        codes.str.replace_all(PART_MARK, "")
+    ):
+        raise InputError(
+            f"The crosswalk has words beside its codes: {listed(marked)}. Name those in `strip`."
+        )
+    return codes
 
 
 def without_missing(codes: pl.Series) -> pl.Series:
@@ -105,29 +113,32 @@ def without_missing(codes: pl.Series) -> pl.Series:
         return codes
     is_missing = codes.str.to_lowercase().is_in(MISSING_SPELLINGS).fill_null(False)
     n_coded, n_others = has_digit.sum(), (~has_digit & ~is_missing).sum()
-    return codes.set(is_missing, None) if n_coded > 10 * n_others else codes
+    return codes.set(is_missing, None) if n_coded > 2 * n_others else codes
 
 
 def split_lists(table: pl.DataFrame, separator: str | None) -> pl.DataFrame:
-    """Give each code of a cell's list a row. Without a `separator`, refuse such cells."""
-    for side in SIDES:
-        cells = table[side]
-        if cells.dtype != pl.String:
-            continue
-        is_list = cells.str.contains(separator, literal=True) if separator else _is_list(cells)
-        if not is_list.any():
-            continue
-        found = f"The crosswalk's {side} cell {cells.filter(is_list)[0]!r} looks like a list"
-        if not separator:
-            raise InputError(f"{found}. Name what separates them with `code_separator`.")
-        if "share" in table.columns:
-            raise InputError(f"{found}, which cannot have one share. Give each link its own row.")
-        parts = pl.col(side).str.strip_chars(f"{separator} ").str.split(separator)
-        table = table.with_columns(parts).explode(side)
+    """Give each code of a cell's list a row, and refuse lists that `separator` does not part."""
+    texts = [side for side in SIDES if table.schema[side] == pl.String]
+    for side in texts:
+        if separator and table[side].str.contains(separator, literal=True).any():
+            if "share" in table.columns:
+                raise InputError(
+                    f"The crosswalk lists several {side} codes in a cell, and those cannot have "
+                    "one share. Give each link its own row."
+                )
+            parts = pl.col(side).str.strip_chars(f"{separator} ").str.split(separator)
+            table = table.with_columns(parts).explode(side)
+    if texts:
+        cells = as_text(pl.concat([table[side] for side in texts]).unique(maintain_order=True))
+        if len(lists := cells.filter(_is_list(cells, is_wary=not separator))):
+            raise InputError(
+                f"The crosswalk's cell {lists[0]!r} looks like a list. Part the codes of all "
+                "lists by one mark, and name it as `code_separator`."
+            )
     return table
 
 
-def _is_list(cells: pl.Series) -> pl.Series:
+def _is_list(cells: pl.Series, is_wary: bool) -> pl.Series:
     """Tell "22, 23" and "22/23" from codes that are written so, such as "8000/3"."""
     mark, word = r"(?:[,;|/+&\s]+(?:(?:and|or)\s+)?)", r"(?:[^,;|/+&\s]*\d[^,;|/+&\s]*|\p{Lu}{1,3})"
     is_parted = cells.str.contains(rf"^{word}(?:{mark}{word})+{mark}?$").fill_null(False)
@@ -137,4 +148,4 @@ def _is_list(cells: pl.Series) -> pl.Series:
     parts = cells.str.replace_all(mark, " ").str.strip_chars().str.split(" ")
     are_whole = parts.list.eval(pl.element().str.len_chars().is_in(sizes)).list.all()
     is_clear = cells.str.contains(r", |[;|\n]|\s(and|or)\s")
-    return is_parted & (is_clear | (are_whole & cells.str.contains(r"\d")))
+    return is_parted & (is_clear | (are_whole & cells.str.contains(r"\d") & is_wary))

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from c2c_fast.crosswalk import check as checks
-from c2c_fast.crosswalk.columns import SIDES, Column, require_columns, split_lists
+from c2c_fast.crosswalk.columns import SIDES, Column, require_columns, require_unmarked, split_lists
 from c2c_fast.crosswalk.pairs import Origin, choose_columns, clean, sides
 from c2c_fast.crosswalk.sheets import SheetReader, strip_marks
 from c2c_fast.encoding.codes import CodeList, as_codes
@@ -95,7 +95,7 @@ class Crosswalk:
         code_separator
             What separates the codes of a cell that lists several, such as ``","``.
         encoding
-            That of a text file whose codes are not UTF-8, or of an old Stata, SPSS or SAS file.
+            That of a text file whose codes are not UTF-8, or of an old Stata or SAS file.
         separator, decimal, quoted
             For a text file that can be read in two ways: what separates cells, the decimal mark,
             and whether quotes enclose cells.
@@ -117,7 +117,8 @@ class Crosswalk:
             table = table.with_columns(as_text(table["old"]).forward_fill())
         table = split_lists(table, code_separator)
         codes = (as_codes(table[side], as_texts(missing_codes)) for side in SIDES)
-        return cls._of(table.with_columns(strip_marks(each, marks) for each in codes), origin)
+        bare = (require_unmarked(strip_marks(each, marks)) for each in codes)
+        return cls._of(table.with_columns(bare), origin)
 
     @classmethod
     def _of(cls, table: pl.DataFrame, origin: Origin | None = None) -> "Crosswalk":

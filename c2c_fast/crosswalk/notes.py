@@ -13,6 +13,7 @@ _HEADING = (
     r"(\b|[_\d])|\p{L}.*(19|20)\d\d$|^(19|20)\d\d\D+$"
 )
 _YEAR = r"^(19[4-9]|20[0-4])\d$"
+_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})( |$)"
 _NOTE = r"(?i)^(notes?|sources?)\s*:"
 
 
@@ -23,7 +24,7 @@ def _shape(cells: pl.Series) -> pl.Series:
 
 def _is_code(cells: pl.Series) -> pl.Series:
     """Tell which cells look like a code of their own column, or like a part of one."""
-    is_code = looks_like_code(cells)
+    is_code = looks_like_code(cells) & ~cells.str.contains(r"^\(\w\w?\)$")
     is_lettered = is_code & cells.str.contains(r"\p{L}")
     if is_lettered.any():
         # A label such as "isco88" has a shape, or an alphabet, that no other cell has.
@@ -52,29 +53,29 @@ def find_links(table: pl.DataFrame, is_below_header: bool, header: bool | None) 
     def either(pattern: str) -> pl.Series:
         return (cells[0].str.contains(pattern) | cells[1].str.contains(pattern)).fill_null(False)
 
-    has_code, is_named = (pl.repeat(False, table.height, eager=True) for _ in range(2))
-    for side in SIDES:
-        if side in coded:
-            has_code |= _is_code(table[side])
-        else:  # Here the codes are words, and only a long lone one is prose.
-            length = table[side].str.len_chars()
-            longest = length.filter(is_pair).max()
-            is_named |= (is_pair | (length <= 2 * longest)).fill_null(False)  # type: ignore[operator]
-    is_note = either(_NOTE) | (~is_pair & either(r"^\*")) | ~either(r"[\p{L}\p{N}]")
-    is_link = is_pair & ~is_note & (has_code if coded else is_named)
+    is_code = pl.DataFrame([_is_code(table[side]) for side in coded] or [is_pair.clone() & False])
+    has_code, is_named = is_code.max_horizontal(), is_pair & (len(coded) < 2)
+    if "new" not in coded:  # It may go on from the old code above.
+        is_named |= cells[1].is_not_null()
+    if "old" not in coded:  # Here the codes are words, and only a long lone one is prose.
+        length = cells[0].str.len_chars()
+        is_named |= (length <= length.filter(is_pair).top_k(1) * 2).fill_null(False)
+    is_whole = is_pair & (is_code.min_horizontal() if coded else is_named)
+    is_note = either(_NOTE) | ~either(r"[\p{L}\p{N}]") | (~is_pair & either(r"^\*.*\p{L}{3}"))
+    is_note |= either(_DATE) & either(r"^\D*\p{L}{4}\D*$") & (len(coded) == 2)
+    is_link = is_pair & ~is_note & (has_code | is_whole)
     if not is_link.any():
         return is_link
     row = pl.int_range(table.height, eager=True)
     first, last = (int(at) for at in is_link.arg_true()[[0, -1]])
-    start = 0
-    if not is_below_header:
-        above = is_pair.head(first).arg_true()
-        if header is False:
-            first = int(is_pair.arg_true()[0])
-        elif _is_header(table.slice(first), coded, header, is_first=above.is_empty()):
-            start = first = first + 1
-        elif len(above):
-            start = above[-1] + 1
+    # A title may hold a number, but then the header stands between it and the first whole link.
+    labels = (is_pair & ~is_link).head((is_link & is_whole).arg_max() or first).arg_true()
+    start = labels[-1] + 1 if len(labels) and not is_below_header and header is not False else 0
+    first = start + int(is_link.slice(start).arg_max() or 0)
+    if header is False and not is_below_header:
+        first = int(is_pair.arg_true()[0])
+    elif _is_header(table.slice(first), coded, header, not (is_below_header or start)):
+        start = first = first + 1
     is_prose = table.select(
         pl.all_horizontal(pl.col(SIDES).str.contains(r"\s").fill_null(True))
     ).to_series()
@@ -88,27 +89,25 @@ def _is_header(table: pl.DataFrame, coded: list[str], header: bool | None, is_fi
     cells = table.select(SIDES).row(0)
     are_years = [bool(re.search(_YEAR, cell)) for cell in cells]
     are_labels = pl.Series(cells).str.contains(_HEADING).to_list()
-    if header:
-        return is_first or all(are_years)
-    is_repeated = any(table.select(pl.col(SIDES).is_duplicated()).row(0))
-    is_dated = cells[0] != cells[1] and all(are_years)
+    is_dated = cells[0] != cells[1] and all(are_years) and not table["old"].is_duplicated()[0]
     top = table.head(1000)
     is_odd = [bool(_shape(top[side]).is_unique()[0]) for side in coded]
+    if is_dated and all(is_odd) and table.height > 2:
+        return True
+    if header or not is_first:
+        return is_first
     if not coded:
-        if any(are_labels) or is_dated:
+        if any(are_labels):
             return True
+        is_repeated = any(table.select(pl.col(SIDES).is_duplicated()).row(0))
         is_in_doubt = cells[0] != cells[1] and not is_repeated
-    elif is_dated and not table["old"].is_duplicated()[0]:
-        if all(is_odd) and table.height > 2:
-            return True
-        is_in_doubt = is_first
     elif (any(are_years) and any(are_labels) and any(is_odd)) or (
         cells[0] != cells[1] and all(_is_only_text(top[side]) for side in coded)
     ):
         return True
     else:
         is_worded = [bool(re.search(r"[^\W\d]{3}", top[side][0])) for side in coded]
-        is_in_doubt = is_first and table.height > 1 and any(map(min, is_odd, is_worded))
+        is_in_doubt = is_dated or (table.height > 1 and any(map(min, is_odd, is_worded)))
     if is_in_doubt:
         raise InputError(
             f"The crosswalk's first row, {listed(cells)}, could be a header or a link. "

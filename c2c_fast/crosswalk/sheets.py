@@ -10,8 +10,10 @@ import polars as pl
 from c2c_fast.crosswalk.columns import (
     SIDES,
     Column,
+    holds_codes,
+    looks_like_code,
     place_codes,
-    require_code_column,
+    require_code_columns,
     without_missing,
 )
 from c2c_fast.crosswalk.notes import find_links
@@ -78,15 +80,10 @@ class SheetReader:
             for role, at in found.place.items()
         }
         if file is not None:
-            last, width = max(grid), len(top)
-            if found.header is None and file.separator == " ":
-                width = max(found.place.values()) + 1
-            for line in table["row"]:
-                cells = grid[line][: width if file.separator == " " else None]
-                if len(cells) != width:
-                    file.require_fit(line, cells, width, is_ended or line != last)
+            _require_aligned(file, grid, found, is_ended)
         for side in SIDES:
             self._require_codes(grid, found, side, headings[side], is_sheet=file is None)
+        require_code_columns(table, headings)
         kept = {found.header, *table["row"].to_list()}
         dropped = [(row, " | ".join(filter(None, grid[row]))) for row in grid if row not in kept]
         if dropped:
@@ -180,7 +177,6 @@ class SheetReader:
                 "encoding='cp1252' or --crosswalk-encoding cp1252."
             )
         require_codes(codes, rows, self.path, *[workbooks.DATE_CELL] * is_sheet)
-        require_code_column(codes, heading)
         if codes.str.contains(TOTAL)[-1] and not codes.is_duplicated()[-1] and side == "old":
             raise InputError(
                 f"Row {rows[-1]:,} of {str(self.path)!r} could be a link or a total. Remove it if "
@@ -206,6 +202,14 @@ class SheetReader:
                 "blank='fill' if that means the same code as above, or blank='none' if it means "
                 "no predecessor."
             )
+        old = table["old"]
+        is_heading = ~looks_like_code(old) & table["new"].is_null() & old.is_null().shift(-1)
+        if self.blank == "fill" and holds_codes(old) and is_heading.any():
+            row, word = table.filter(is_heading).row(0)[:2]
+            raise InputError(
+                f"Row {row:,} of {str(self.path)!r} has {word!r}, which looks like a heading and "
+                "would be filled down as a code. Write the old code in the row below it."
+            )
 
     def _parse_shares(
         self, table: pl.DataFrame, grid: Grid, column: int, separator: str | None
@@ -221,6 +225,19 @@ class SheetReader:
         )
         share = parsed[self.path].select("share").collect().to_series()
         return table.with_columns(share=share / pl.when(is_percent).then(100).otherwise(1))
+
+
+def _require_aligned(file: TextFile, grid: Grid, found: _Found, is_ended: bool) -> None:
+    """Refuse links whose cells may have slipped into other columns."""
+    rows, used = found.table["row"].to_list(), sorted(found.place.values())
+    top = grid[found.header or rows[0]]
+    width, read_to = len(top), None
+    if file.separator == " " and used[-1] < len(used):  # Then titles of any length may follow.
+        is_code = [*looks_like_code(pl.Series(top)), False]
+        read_to = width = width if found.header else max(is_code.index(False), len(used))
+    for line in rows:
+        if len(cells := grid[line][:read_to]) != width:
+            file.require_fit(line, cells, width, is_ended or line != max(grid))
 
 
 def _column(rows: Sequence[Sequence[str]], at: int) -> pl.Series:

@@ -76,16 +76,17 @@ class TextFile:
         n_alike = max(widths.values(), default=0)
         # Titles and prose have spaces too, so those count for less.
         if self.separator == " ":
-            return header is not None, n_alike // 2, 0
+            return header is not None, (n_alike + 1) // 2, 0
         return header is not None, n_alike, n_alike and 4 - "\t|;,".find(self.separator)
 
     def _reader(self, lines: Iterable[str], strict: bool) -> Iterator[list[str]]:
         csv.field_size_limit(2**31 - 1)
+        padded = rf'''(?m)^("[^"\n]*"|[^"\n]*){re.escape(self.separator)} "'''
         return csv.reader(
             (line.strip(" \r\n") for line in lines) if self.separator == " " else lines,
             delimiter=self.separator,
             quoting=csv.QUOTE_NONE if self.quoted is False else csv.QUOTE_MINIMAL,
-            skipinitialspace=self.separator == " " or f'{self.separator} "' in self.sample,
+            skipinitialspace=self.separator == " " or bool(re.search(padded, self.sample)),
             strict=strict,
         )
 

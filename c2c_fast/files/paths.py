@@ -58,12 +58,15 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
                 f"{str(marked[0])!r} shows that not every file in that folder belongs to the "
                 "table. Export the table, or let the job that writes it finish."
             )
-        files.update(match.rglob("*") if match.is_dir() else [match])
+        within = (
+            file
+            for file in match.rglob("*")
+            if "/." not in f"/{file.relative_to(match).as_posix()}"
+        )
+        files.update(within if match.is_dir() else [match])
     # Spark and its like leave markers and checksums beside the data.
     found = sorted(
-        file
-        for file in files
-        if file.is_file() and file.name[0] != "." and (file.name[0] != "_" or file.suffix)
+        file for file in files if file.is_file() and (file.name[0] != "_" or file.suffix)
     )
     if not found:
         raise InputError(f"There is no file {str(path)!r}. Check the name and the folder.")

@@ -1,6 +1,7 @@
 """Formats that name and type their columns: Parquet, Arrow, Stata, SPSS and SAS."""
 
 import datetime
+import functools
 import itertools
 import re
 from pathlib import Path
@@ -49,13 +50,25 @@ def _scan_statistical(path: Path, encoding: str | None) -> pl.LazyFrame:
     kind = _READERS[path.suffix.lower()]
     if kind == "xport" and path.stat().st_size % 80:
         raise ReadError("It ends within a record of 80 bytes, so it is cut short. Copy it again.")
-    read, is_stata = getattr(pyreadstat, f"read_{kind}"), kind == "dta"
-    options = {"output_format": "polars", "disable_datetime_conversion": is_stata}
-    facts = read(path, metadataonly=True, encoding=encoding, **options)[1]
+    with path.open("rb") as file:  # Only transport files and old Stata files state no encoding.
+        is_stated = kind != "xport" and not re.match(rb"[f-s]|.{28}117", file.read(31), re.S)
+    read = functools.partial(
+        getattr(pyreadstat, f"read_{kind}"),
+        path,
+        output_format="polars",
+        encoding=None if is_stated else encoding,
+        disable_datetime_conversion=kind == "dta",
+    )
+    facts = read(metadataonly=True)[1]
     size = max(_CELLS_PER_CHUNK // max(facts.number_columns, 1), 1)
     chunks, n_rows = list[pl.LazyFrame](), 0
     for first in itertools.count(0, size):
-        chunk = read(path, row_offset=first, row_limit=size, encoding=encoding, **options)[0]
+        read_chunk = functools.partial(read, row_offset=first, row_limit=size)
+        chunk = read_chunk()[0]
+        if times := [name for name, dtype in chunk.schema.items() if dtype == pl.Time]:
+            # As a time of day, a duration would wrap at 24 hours. So it stays in seconds.
+            seconds = read_chunk(usecols=times, disable_datetime_conversion=True)[0]
+            chunk = chunk.with_columns(seconds)
         chunk = chunk.cast(
             {
                 name: _STORED_TYPES[stored]
@@ -69,7 +82,7 @@ def _scan_statistical(path: Path, encoding: str | None) -> pl.LazyFrame:
         if chunk.height < size:
             break
     _require_rows(n_rows, facts.number_rows or 0)
-    formats = facts.original_variable_types if is_stata else {}
+    formats = facts.original_variable_types if kind == "dta" else {}
     return pl.concat(chunks, how="vertical_relaxed").with_columns(
         _stata_date(pl.selectors.by_name(name).as_expr(), unit[1] or "d").alias(name)
         for name, shown in formats.items()

@@ -18,8 +18,8 @@ from c2c_fast.files.headers import Grid, positions
 ERROR_CELL = r"^#(N/A|[A-Z/0_]+[!?])$|^Err:\d+$"
 DATE_CELL = r"^\d{4}-\d\d-\d\d( |$)|^\d\d:\d\d:\d\d$"
 
-# Rows by their number from 1; and merged ranges as (top, left, bottom, right), columns from 0.
-_Sheet = tuple[Iterable[tuple[int, list[str]]], Iterable[tuple[int, int, int, int]]]
+# Rows by their number from 1; and merged cells as (top row, bottom row, first column from 0).
+_Sheet = tuple[Iterable[tuple[int, list[str]]], Iterable[tuple[int, int, int]]]
 _Workbook = Iterator[dict[str, Callable[[], _Sheet]]]
 
 
@@ -48,19 +48,15 @@ def read_sheets(path: Path, sheet: str | int | None) -> dict[str, Grid]:
         return {name: _as_grid(*sheets[name]()) for name in names}
 
 
-def _as_grid(
-    rows: Iterable[tuple[int, list[str]]], merged: Iterable[tuple[int, int, int, int]]
-) -> Grid:
+def _as_grid(rows: Iterable[tuple[int, list[str]]], merged: Iterable[tuple[int, int, int]]) -> Grid:
     grid = {number: cells for number, cells in rows if any(cell.strip() for cell in cells)}
     last_row = max(grid, default=0)
-    for top, left, bottom, right in merged:
-        cell = "".join(grid.get(top, [])[left : left + 1]) and grid[top][left]
-        # A title that spans columns is not in each of them.
-        right = left if re.search(r"\s|[^\W\d]{3}", cell) else right
+    for top, bottom, column in merged:
+        cell = grid[top][column] if column < len(grid.get(top, [])) else ""
         for number in range(top, min(bottom, last_row) + 1):
             if cell and number in grid:
-                grid[number] += [""] * (right + 1 - len(grid[number]))
-                grid[number][left : right + 1] = [cell] * (right + 1 - left)
+                grid[number] += [""] * (column + 1 - len(grid[number]))
+                grid[number][column] = cell
     return grid
 
 
@@ -120,7 +116,7 @@ def _open_xlsx(path: Path) -> _Workbook:
         with sheet._get_source() as source:  # A sheet that streams does not list its merges.
             spans = re.findall(rb"mergeCell\s+ref=.(\w+:\w+)", source.read())
         bounds = (openpyxl.utils.range_boundaries(span.decode()) for span in spans)
-        return rows, [(top, left - 1, bottom, right - 1) for left, top, right, bottom in bounds]
+        return rows, [(top, bottom, left - 1) for left, top, _, bottom in bounds]
 
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # Of styles, which are not saved.
@@ -143,9 +139,7 @@ def _open_xls(path: Path) -> _Workbook:
 
     def read(sheet: Any) -> _Sheet:
         rows = enumerate((list(map(text, cells)) for cells in sheet.get_rows()), 1)
-        return rows, [
-            (top + 1, left, end, right - 1) for top, end, left, right in sheet.merged_cells
-        ]
+        return rows, [(top + 1, end, left) for top, end, left, _ in sheet.merged_cells]
 
     yield {sheet.name: functools.partial(read, sheet) for sheet in book.sheets()}
 
@@ -158,7 +152,7 @@ def _open_xlsb(path: Path) -> _Workbook:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         values = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         rows = ([_cell(getattr(cell, "value", cell)) for cell in cells] for cells in values)
-        merged = [(a[0] + 1, a[1], z[0] + 1, z[1]) for a, z in sheet.merged_cell_ranges]
+        merged = [(a[0] + 1, z[0] + 1, a[1]) for a, z in sheet.merged_cell_ranges]
         return enumerate(rows, 1), merged
 
     with path.open("rb") as file:
@@ -189,12 +183,8 @@ def _open_ods(path: Path) -> _Workbook:
                     cells += [""] * (column - len(cells)) + [value] * times(
                         cell, "columns-repeated"
                     )
-                    down, across = (
-                        times(cell, f"{axis}-spanned") - 1 for axis in ("rows", "columns")
-                    )
-                    merged += [(number, column, number + down, column + across)] * (
-                        down + across > 0
-                    )
+                    if (n_merged := times(cell, "rows-spanned")) > 1:
+                        merged.append((number, number + n_merged - 1, column))
                 column += times(cell, "columns-repeated")
             n_rows = times(row, "rows-repeated")
             rows += [(number + copy, list(cells)) for copy in range(n_rows if cells else 0)]
