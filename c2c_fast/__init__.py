@@ -22,11 +22,10 @@ from c2c_fast.version import __version__
 
 if TYPE_CHECKING:
     from c2c_fast import datasets
+    from c2c_fast.any_model import prediction_error
     from c2c_fast.crosswalk import Crosswalk, CrosswalkCheck
     from c2c_fast.encoding.skills import with_skills
-    from c2c_fast.engine.model import Model, load
-    from c2c_fast.engine.prediction_error import prediction_error
-    from c2c_fast.engine.recoder import Recoder
+    from c2c_fast.evaluate.report import Report
     from c2c_fast.methods.auto import Auto
     from c2c_fast.methods.centroid import Centroid
     from c2c_fast.methods.ensemble import Ensemble
@@ -36,7 +35,8 @@ if TYPE_CHECKING:
     from c2c_fast.methods.naive_bayes import NaiveBayes
     from c2c_fast.methods.skill_knn import SkillKNN
     from c2c_fast.metrics.class_stats import class_stats
-    from c2c_fast.report.report import Report
+    from c2c_fast.model import Model, load
+    from c2c_fast.recoder import Recoder
     from c2c_fast.studies.breaks import breaks, plot_breaks
     from c2c_fast.studies.harmonize import harmonize
     from c2c_fast.studies.inference import correct_df, pool_draws
@@ -85,10 +85,10 @@ _HOMES = {
     "Crosswalk": "crosswalk",
     "CrosswalkCheck": "crosswalk",
     "with_skills": "encoding.skills",
-    "Model": "engine.model",
-    "load": "engine.model",
-    "prediction_error": "engine.prediction_error",
-    "Recoder": "engine.recoder",
+    "Model": "model",
+    "load": "model",
+    "prediction_error": "any_model",
+    "Recoder": "recoder",
     "Auto": "methods.auto",
     "Centroid": "methods.centroid",
     "Ensemble": "methods.ensemble",
@@ -98,7 +98,7 @@ _HOMES = {
     "NaiveBayes": "methods.naive_bayes",
     "SkillKNN": "methods.skill_knn",
     "class_stats": "metrics.class_stats",
-    "Report": "report.report",
+    "Report": "evaluate.report",
     "breaks": "studies.breaks",
     "plot_breaks": "studies.breaks",
     "harmonize": "studies.harmonize",

@@ -9,16 +9,17 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
-from c2c_fast.engine import names
-from c2c_fast.engine.account import Account
-from c2c_fast.engine.model import Model, make_step
-from c2c_fast.engine.recoder import Recoder, fit_sources
-from c2c_fast.engine.run import Run
-from c2c_fast.engine.steps import Candidates, Expand, Step
+from c2c_fast.apply import names
+from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.apply.run import Run, make_step
+from c2c_fast.apply.steps import Candidates, Expand, Step
+from c2c_fast.encoding.frames import Table, as_frame
 from c2c_fast.errors import InputError, import_extra, listed, require_choice
-from c2c_fast.tables.frames import Table, as_frame
-from c2c_fast.tables.partitions import Partitions, Source, as_source
-from c2c_fast.tables.streams import ROWS_PER_PART
+from c2c_fast.fit.plan import fit_sources
+from c2c_fast.model import Model
+from c2c_fast.parallel.partitions import Partitions, Source, as_source
+from c2c_fast.parallel.streams import ROWS_PER_PART
+from c2c_fast.recoder import Recoder
 
 __all__ = ["apply", "fit", "totals"]
 
@@ -48,30 +49,30 @@ def apply(
     """
     _require_model(model)
     require_choice("how", how, ("expand", "predict", "draw"))
-    fitted, schema = model._fitted, _polars_schema(df)
-    if how == "draw" and fitted.id not in schema:
+    schema = _polars_schema(df)
+    if how == "draw" and model.id not in schema:
         raise InputError(
             "On Spark a row has no fixed position, so a draw needs an id. Fit the model with "
             "`id`, and keep that column in the rows."
         )
-    step = make_step(fitted, how, method, seed=seed, prune=prune, threshold=threshold)
+    step = make_step(model, how, method, seed=seed, prune=prune, threshold=threshold)
     if isinstance(step, Expand):
-        step = Candidates(fitted, step.method, step.pruning)
+        step = Candidates(model, step.method, step.pruning)
     run = Run(step, schema)
     result_schema = run.result_schema(pl.Int64())
     added = {name: result_schema[name] for name in step.added_names()}
     output = sql.types.StructType([*df.schema.fields, *_spark_fields(added)])
     layout, n_own = _arrow_schema(output), len(df.columns)
 
-    def recode(run: Run, batch: Any, account: Account) -> Iterator[Any]:
+    def recode(run: Run, batch: Any, diagnostics: Diagnostics) -> Iterator[Any]:
         frame, position = _as_polars(batch, run.columns), batch.column(n_own)
-        if how == "draw" and frame[str(run.fitted.id)].has_nulls():
+        if how == "draw" and frame[str(run.model.id)].has_nulls():
             raise InputError(
-                f"Column {run.fitted.id!r} is null in some rows, but a draw on Spark needs an id."
+                f"Column {run.model.id!r} is null in some rows, but a draw on Spark needs an id."
             )
         places = pl.Series(np.arange(batch.num_rows) if how == "expand" else position)
         done = 0
-        for result in run.streamed([(frame, places)], account):
+        for result in run.streamed([(frame, places)], diagnostics):
             # Arrow repeats the user's columns, so that no type of theirs passes through Polars.
             if how == "expand":
                 own = batch.take(result[names.INDEX].to_arrow()).columns
@@ -97,7 +98,7 @@ def totals(
 ) -> SparkFrame:
     """Return `Model.totals` of a Spark DataFrame, as another."""
     _require_model(model)
-    step = make_step(model._fitted, "totals", method, by=by, values=values)
+    step = make_step(model, "totals", method, by=by, values=values)
     schema = _polars_schema(df)
     run = Run(step, schema)
     columns = run.result_schema()
@@ -107,9 +108,9 @@ def totals(
     output = sql.types.StructType([*(df.schema[name] for name in keys[:-1]), *added])
     layout = _arrow_schema(output)
 
-    def add_up(run: Run, batch: Any, account: Account) -> Iterator[Any]:
+    def add_up(run: Run, batch: Any, diagnostics: Diagnostics) -> Iterator[Any]:
         part = _as_polars(batch, run.columns), pl.Series(np.arange(batch.num_rows))
-        for result in run.streamed([part], account):
+        for result in run.streamed([part], diagnostics):
             yield from result.to_arrow().cast(layout).to_batches()
 
     partial = _map_batches(
@@ -131,11 +132,11 @@ def fit(recoder: Recoder, df: SparkFrame, apply_to: SparkFrame | Table | None = 
             "Fit on a sample, with recoder.fit(df.sample(0.01).toArrow()), and apply that model "
             "on Spark."
         )
-    if apply_to is None or _is_spark(apply_to):
-        return fit_sources(
-            recoder, _as_source(df), None if apply_to is None else _as_source(apply_to)
-        )
-    return fit_sources(recoder, _as_source(df), as_source(as_frame(apply_to, "apply_to")))
+    others = None
+    if apply_to is not None:
+        is_spark = _is_spark(apply_to)
+        others = _as_source(apply_to) if is_spark else as_source(as_frame(apply_to, "apply_to"))
+    return Model.of(fit_sources(recoder, _as_source(df), others))
 
 
 def _require_model(model: object) -> None:
@@ -191,17 +192,17 @@ def _map_batches(
     df: SparkFrame,
     step: Step,
     schema: pl.Schema,
-    convert: Callable[[Run, Any, Account], Iterator[Any]],
+    convert: Callable[[Run, Any, Diagnostics], Iterator[Any]],
     output: Any,
 ) -> SparkFrame:
     shared = df.sparkSession.sparkContext.broadcast(step)  # A worker process unpickles it once.
 
     def run_partition(batches: Iterable[Any]) -> Iterator[Any]:
         run = Run(shared.value, schema)
-        account = Account(run.fitted)
+        diagnostics = Diagnostics(run.model)
         for batch in batches:
-            for result in convert(run, batch, account):
-                account.announce(totals=False)
+            for result in convert(run, batch, diagnostics):
+                diagnostics.announce(totals=False)
                 yield result
 
     return _map_in_arrow(df, run_partition, output)

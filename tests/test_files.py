@@ -328,7 +328,7 @@ class TestStatisticalFormats:
 
     @pytest.mark.parametrize("ending", ["dta", "sav", "zsav", "xpt"])
     def test_stored_values_in_any_number_of_chunks(self, ending, monkeypatch):
-        monkeypatch.setattr("c2c_fast.files.typed._CELLS_PER_CHUNK", 8)
+        monkeypatch.setattr("c2c_fast.io.typed._CELLS_PER_CHUNK", 8)
         days = [dt.date(2008, 2, 29), dt.date(1950, 1, 1), None, None]
         rows = pl.DataFrame(
             {

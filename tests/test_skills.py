@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import c2c_fast as c2c
-from c2c_fast.kernels import tokens
+from c2c_fast.kernels import sparse as tokens
 from c2c_fast.methods.centroid import DISTANCES
 
 POSTINGS = c2c.datasets.postings(1500, seed=1, n_skills=100)

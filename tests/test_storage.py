@@ -10,7 +10,7 @@ from simulated import EVIDENCE, make_study
 from sklearn.naive_bayes import GaussianNB
 
 import c2c_fast as c2c
-from c2c_fast.engine import storage
+from c2c_fast.persistence import archive as storage
 
 MODELS = Path(__file__).parent / "models"
 FORMAT_1 = MODELS / "format1.c2c"

@@ -72,7 +72,7 @@ def test_foreign_tables(model, convert):
 
 
 def test_an_expansion_that_cannot_fit_is_refused_first(monkeypatch):
-    monkeypatch.setattr("c2c_fast.tables.memory.available_bytes", lambda: 1 << 30)
+    monkeypatch.setattr("c2c_fast.parallel.memory.available_bytes", lambda: 1 << 30)
     model = c2c.Recoder(None, methods=[]).fit({"code": range(1000)})
     with pytest.raises(c2c.LimitError, match=r"100,000,000 rows.*LazyFrame"):
         model.expand({"id": range(100_000)})
@@ -97,7 +97,7 @@ def test_kernels_compile_where_no_cache_can_be_written():
 def test_a_process_ends_with_streams_left_unfinished():
     code = """
 import polars as pl, c2c_fast as c2c
-from c2c_fast.tables.streams import stream
+from c2c_fast.parallel.streams import stream
 rows = pl.LazyFrame({"id": pl.int_range(10**6, eager=True)})
 model = c2c.Recoder(None, methods=[]).fit({"code": [1, 2]})
 next(left := stream(rows, 1000))

@@ -12,7 +12,7 @@ import click
 
 from c2c_fast.cli.commands import c2c
 from c2c_fast.cli.terminal import INTERRUPTED
-from c2c_fast.files.scratch import remove_unfinished
+from c2c_fast.io.scratch import remove_unfinished
 
 
 def main() -> None:

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from c2c_fast.crosswalk import Crosswalk
-from c2c_fast.engine.recoder import Recoder
 from c2c_fast.errors import InputError, listed, require_choice
 from c2c_fast.methods.base import Method
 from c2c_fast.methods.ensemble import Ensemble
 from c2c_fast.methods.registry import METHODS
+from c2c_fast.recoder import Recoder
 
 # Numbers as high as this are headings, such as a year, and not positions.
 _MOST_POSITIONS = 100

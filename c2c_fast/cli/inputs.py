@@ -12,13 +12,12 @@ from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.evidence import Encoder
 from c2c_fast.encoding.skills import with_skills
 from c2c_fast.encoding.text import as_text, is_text
-from c2c_fast.engine.fitted import Fitted
-from c2c_fast.engine.recoder import Recoder
 from c2c_fast.errors import InputError
-from c2c_fast.files.paths import FileOptions, reading
-from c2c_fast.files.read import Files
-from c2c_fast.tables.frames import Frame
-from c2c_fast.tables.streams import collect
+from c2c_fast.fit.state import ModelState
+from c2c_fast.io.paths import FileOptions, reading
+from c2c_fast.io.read import Files
+from c2c_fast.parallel.streams import Frame, collect
+from c2c_fast.recoder import Recoder
 
 # Below this size, reading a file once beats streaming it several times.
 _SMALL_BYTES = 1 << 27
@@ -31,7 +30,7 @@ Codes = dict[str | None, CodeList]
 
 
 @dataclass(frozen=True)
-class Rows:
+class InputRows:
     """Rows from files. Columns that had to be built for a model are taken out of results again."""
 
     name: str
@@ -42,10 +41,10 @@ class Rows:
     def frame(self) -> pl.LazyFrame:
         return pl.concat(self.parts.values())
 
-    def only(self, paths: Iterable[Path]) -> "Rows":
+    def only(self, paths: Iterable[Path]) -> "InputRows":
         """Return the rows of some of the files."""
         parts = {path: self.parts[path] for path in paths}
-        return Rows(self.name if len(parts) > 1 else str(*parts), parts, self.added)
+        return InputRows(self.name if len(parts) > 1 else str(*parts), parts, self.added)
 
     def for_fitting(self, columns: Iterable[str | None]) -> Frame:
         """Return some columns, in memory if the files are small."""
@@ -89,7 +88,7 @@ def read_rows(
     kinds: Kinds,
     skills: str | None = None,
     codes: Codes | None = None,
-) -> Rows:
+) -> InputRows:
     """Parse the columns in `kinds`, and build the skills."""
     categorical = [name for name in getattr(given, "categorical", None) or () if name in kinds]
     parts = files.parsed(
@@ -113,7 +112,7 @@ def read_rows(
         rebuild(skills, text.str.split(given.skills_separator))
     parts = {path: frame.with_columns(built) for path, frame in parts.items()}
     if not (skills and given.skills_table):
-        return Rows(files.name, parts)
+        return InputRows(files.name, parts)
     if skills in schema:
         raise InputError(f"The rows have a column {skills!r} already. Rename it, or pass --skills.")
     long: Kinds = dict.fromkeys((given.skills_id, given.skills_column), "text")
@@ -127,7 +126,7 @@ def read_rows(
         path: frame.join(lists, given.skills_id, "left", nulls_equal=True, maintain_order="left")
         for path, frame in parts.items()
     }
-    return Rows(files.name, joined, skills)
+    return InputRows(files.name, joined, skills)
 
 
 def open_rows(
@@ -137,7 +136,7 @@ def open_rows(
     skills: str | None = None,
     optional: Collection[str | None] = (),
     codes: Codes | None = None,
-) -> Rows:
+) -> InputRows:
     """Open and parse files that are used in one way only."""
     files = open_files(pattern, given, kinds, skills, optional)
     return read_rows(files, given, kinds, skills, codes)
@@ -156,12 +155,12 @@ def fitting_kinds(given: SimpleNamespace) -> Kinds:
     return {given.sector: "text", given.id: "text"} | features | {given.weight: "number"}
 
 
-def applying_kinds(fitted: Fitted, encoder: Encoder, given: SimpleNamespace) -> Kinds:
+def applying_kinds(model: ModelState, encoder: Encoder, given: SimpleNamespace) -> Kinds:
     """Return the kinds of the columns that a model and a result read."""
-    kinds: Kinds = dict.fromkeys((fitted.id, encoder.sector, *(given.by or ())), "text")
+    kinds: Kinds = dict.fromkeys((model.id, encoder.sector, *(given.by or ())), "text")
     kinds |= {feature.name: feature.kind for feature in encoder.features}
-    kinds |= dict.fromkeys((fitted.weight, *(given.values or ())), "number")
-    return kinds | {fitted.source: "code"}
+    kinds |= dict.fromkeys((model.weight, *(given.values or ())), "number")
+    return kinds | {model.source: "code"}
 
 
 def open_training(given: SimpleNamespace, recoder: Recoder, split: str | None = None) -> Frame:

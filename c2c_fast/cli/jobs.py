@@ -11,11 +11,14 @@ from typing import Any
 import click
 import polars as pl
 
+from c2c_fast.apply import names
+from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.apply.run import Run, make_step
 from c2c_fast.cli.arguments import make_recoder, read_crosswalk, recoder_options
 from c2c_fast.cli.inputs import (
     Codes,
+    InputRows,
     Kinds,
-    Rows,
     applying_kinds,
     crosswalk_codes,
     fitting_kinds,
@@ -27,16 +30,13 @@ from c2c_fast.cli.inputs import (
 from c2c_fast.cli.outputs import Plan, plan_outputs, require_new, write_results
 from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.codes import CodeList
-from c2c_fast.engine import names
-from c2c_fast.engine.account import Account
-from c2c_fast.engine.fitted import Fitted
-from c2c_fast.engine.model import Model, load, make_step
-from c2c_fast.engine.recoder import Recoder
-from c2c_fast.engine.run import Run
 from c2c_fast.errors import InputError, UnmatchedCodeError, counted, import_extra, logger
-from c2c_fast.files.paths import find_files, format_of, reading
-from c2c_fast.files.read import Files
-from c2c_fast.files.write import WRITABLE, TableWriter, replacing
+from c2c_fast.fit.state import ModelState
+from c2c_fast.io.paths import find_files, format_of, reading
+from c2c_fast.io.read import Files
+from c2c_fast.io.write import WRITABLE, TableWriter, replacing
+from c2c_fast.model import Model, load
+from c2c_fast.recoder import Recoder
 
 _READ_ERRORS = (pl.exceptions.PolarsError,)
 
@@ -129,14 +129,14 @@ def recode(given: SimpleNamespace) -> None:
     plan = _plan(given, given.train, given.crosswalk)
     recoder = make_recoder(given)
     files = _open_apply_to(given, recoder, given.rows)
-    _apply(given, _fit(given, recoder, files)._fitted, plan, files=files)
+    _apply(given, _fit(given, recoder, files), plan, files=files)
 
 
 def apply(given: SimpleNamespace) -> None:
     """Load and apply."""
-    plan, fitted = _plan(given, given.model), load(given.model)._fitted
+    plan, model = _plan(given, given.model), load(given.model)
     _apply(
-        given, replace(fitted, unmatched=given.unmatched or fitted.unmatched), plan, given.min_match
+        given, replace(model, unmatched=given.unmatched or model.unmatched), plan, given.min_match
     )
 
 
@@ -153,27 +153,27 @@ def _plan(given: SimpleNamespace, *other_inputs: str | None) -> Plan:
 
 def _apply(
     given: SimpleNamespace,
-    fitted: Fitted,
+    model: ModelState,
     plan: Plan,
     min_match: float = 0,
     files: Files | None = None,
 ) -> None:
     step = make_step(
-        fitted, given.result, given.method, seed=given.seed, by=given.by or (),
+        model, given.result, given.method, seed=given.seed, by=given.by or (),
         values=given.values or (), prune=given.prune, threshold=given.threshold,
     )  # fmt: skip
-    encoder, account = fitted.encoder_for(step.methods), Account(fitted)
-    kinds = applying_kinds(fitted, encoder, given)
-    optional = [name for name in (fitted.id, fitted.weight) if name not in encoder.columns]
+    encoder, diagnostics = model.encoder_for(step.methods), Diagnostics(model)
+    kinds = applying_kinds(model, encoder, given)
+    optional = [name for name in (model.id, model.weight) if name not in encoder.columns]
     files = files or open_files(given.rows, given, kinds, encoder.skills, optional)
-    table = read_rows(files, given, kinds, encoder.skills, {fitted.source: fitted.links.sources})
+    table = read_rows(files, given, kinds, encoder.skills, {model.source: model.links.sources})
     writer = TableWriter(given.exact_text)
 
-    def results(run: Run, rows: Rows) -> Iterator[pl.DataFrame]:
+    def results(run: Run, rows: InputRows) -> Iterator[pl.DataFrame]:
         for result in run.streamed(
-            run.parts(rows.frame, account.counts["rows_in"]), account, audit=True
+            run.parts(rows.frame, diagnostics.counts["rows_in"]), diagnostics, audit=True
         ):
-            account.raise_if_asked(totals=False)
+            diagnostics.raise_if_asked(totals=False)
             yield result
 
     with contextlib.ExitStack() as renaming:  # No output is renamed until all are whole.
@@ -182,12 +182,12 @@ def _apply(
             run = Run(step, rows.frame.collect_schema())
             write_results(
                 results(run, rows), run.result_schema(), rows, output, writer, renaming,
-                lambda: account.counts["rows_in"],
+                lambda: diagnostics.counts["rows_in"],
             )  # fmt: skip
-        account.require_matched(min_match)
-    account.announce()
-    logger.info("%s", account.summary(step.method))
-    figures = account.as_dict() | _report_escapes(writer)
+        diagnostics.require_matched(min_match)
+    diagnostics.announce()
+    logger.info("%s", diagnostics.summary(step.method))
+    figures = diagnostics.as_dict() | _report_escapes(writer)
     if given.as_json:
         _print_json(figures)
 

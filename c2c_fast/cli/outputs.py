@@ -7,12 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from c2c_fast.cli.inputs import Rows
+from c2c_fast.cli.inputs import InputRows
 from c2c_fast.cli.terminal import progress_bar
 from c2c_fast.errors import C2CError, InputError, listed
-from c2c_fast.files.paths import format_of, reading
-from c2c_fast.files.write import WRITABLE, TableWriter, replacing, require_writable
-from c2c_fast.tables import progress
+from c2c_fast.io.paths import format_of, reading
+from c2c_fast.io.write import WRITABLE, TableWriter, replacing, require_writable
+from c2c_fast.parallel import progress
 
 # Each output, None for standard output, and the input files that go to it.
 Plan = list[tuple[Path | None, list[Path]]]
@@ -50,7 +50,7 @@ def require_new(output: Path, inputs: Sequence[Path]) -> None:
 def write_results(
     results: Iterator[pl.DataFrame],
     schema: pl.Schema,
-    rows: Rows,
+    rows: InputRows,
     path: Path | None,
     writer: TableWriter,
     renaming: contextlib.ExitStack,

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from c2c_fast.errors import C2CError, UnmatchedCodeError, logger
-from c2c_fast.tables import progress
+from c2c_fast.parallel import progress
 
 BAD_INPUT, UNMATCHED, SYSTEM_FAILURE, INTERRUPTED = 1, 3, 4, 130  # 2 is click's, for bad usage.
 

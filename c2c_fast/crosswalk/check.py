@@ -6,13 +6,12 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.pairs import orient
-from c2c_fast.encoding.codes import as_codes
+from c2c_fast.encoding.codes import as_codes, tally_codes
 from c2c_fast.encoding.misses import CAUSES, likely_causes
-from c2c_fast.encoding.tally import tally_codes
 from c2c_fast.errors import counted, listed
 from c2c_fast.kernels.clusters import find_clusters
-from c2c_fast.tables.frames import Frame
-from c2c_fast.tables.partitions import partition
+from c2c_fast.parallel.partitions import partition
+from c2c_fast.parallel.streams import Frame
 
 KINDS = ("one-to-one", "split", "merge", "many-to-many")
 

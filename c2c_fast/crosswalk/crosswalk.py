@@ -11,11 +11,11 @@ from c2c_fast.crosswalk.columns import SIDES, Column, require_columns, require_u
 from c2c_fast.crosswalk.pairs import Origin, choose_columns, clean, sides
 from c2c_fast.crosswalk.sheets import SheetReader, strip_marks
 from c2c_fast.encoding.codes import CodeList, as_codes
+from c2c_fast.encoding.frames import Table, as_eager, as_frame, require_column, require_numeric
 from c2c_fast.encoding.text import as_text, as_texts
 from c2c_fast.errors import InputError, counted, listed, require_choice, require_integer, warn
-from c2c_fast.files.paths import FileOptions, find_files, format_of, reading
-from c2c_fast.files.typed import scan_typed
-from c2c_fast.tables.frames import Table, as_eager, as_frame, require_column, require_numeric
+from c2c_fast.io.paths import FileOptions, find_files, format_of, reading
+from c2c_fast.io.typed import scan_typed
 
 
 class Crosswalk:

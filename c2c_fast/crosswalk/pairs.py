@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from c2c_fast.crosswalk.columns import Column, place_codes, without_missing
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.codes import as_codes
-from c2c_fast.encoding.links import Links
+from c2c_fast.encoding.frames import require_column, require_numeric
 from c2c_fast.errors import InputError, listed, require_choice
-from c2c_fast.files.headers import positions
-from c2c_fast.tables.frames import require_column, require_numeric
+from c2c_fast.io.headers import positions
 
 # The side that rows have, and the side that they get.
 DIRECTIONS = {"backward": ("old", "new"), "forward": ("new", "old")}

@@ -22,12 +22,12 @@ from c2c_fast.encoding.codes import as_number
 from c2c_fast.encoding.misses import TOTAL
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import InputError, counted, listed, logger
-from c2c_fast.files import workbooks
-from c2c_fast.files.delimited import TextFile
-from c2c_fast.files.headers import Grid, find_header, missing_header, positions
-from c2c_fast.files.paths import FileOptions, format_of, reading
-from c2c_fast.files.read import require_codes
-from c2c_fast.files.values import parse_columns, stored_name
+from c2c_fast.io import workbooks
+from c2c_fast.io.delimited import TextFile
+from c2c_fast.io.headers import Grid, find_header, missing_header, positions
+from c2c_fast.io.paths import FileOptions, format_of, reading
+from c2c_fast.io.read import require_codes
+from c2c_fast.io.values import parse_columns, stored_name
 
 
 def strip_marks(codes: pl.Series, marks: Sequence[str]) -> pl.Series:

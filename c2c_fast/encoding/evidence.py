@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.links import check_vocabulary
+from c2c_fast.crosswalk.groups import check_vocabulary
+from c2c_fast.encoding.frames import require_column
 from c2c_fast.encoding.rows import Rows, Tokens
 from c2c_fast.encoding.text import Vocabulary, as_text, distinct_text, is_text, require_scalar
 from c2c_fast.errors import InputError, LimitError, listed
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.moments import copy_column
 from c2c_fast.kernels.pairs import offsets
-from c2c_fast.kernels.tokens import keep_known
-from c2c_fast.tables.frames import require_column
-from c2c_fast.tables.partitions import Partitions
+from c2c_fast.kernels.sparse import keep_known
+from c2c_fast.parallel.partitions import Partitions
 
 Schema = Mapping[str, pl.DataType]
 

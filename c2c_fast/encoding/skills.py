@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
+from c2c_fast.encoding.frames import Table, as_eager, as_frame, gather, require_column
 from c2c_fast.encoding.text import as_text, require_scalar
 from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import find_keys, index_keys
 from c2c_fast.kernels.pairs import offsets, owners, ranges, sort_by_key
-from c2c_fast.tables.frames import Frame, Table, as_eager, as_frame, gather, require_column
-from c2c_fast.tables.streams import ROWS_PER_PART, collect
-from c2c_fast.tables.threads import map_in_threads
+from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, collect
+from c2c_fast.parallel.threads import map_in_threads
 
 
 def with_skills(

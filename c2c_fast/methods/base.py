@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.encoding.rows import Rows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
@@ -22,8 +22,8 @@ from c2c_fast.kernels.pairs import (
     softmax,
     sort_by_key,
 )
-from c2c_fast.tables.arrays import require, require_array, require_index
-from c2c_fast.tables.threads import cached
+from c2c_fast.parallel.threads import cached
+from c2c_fast.persistence.arrays import require, require_array, require_index
 
 if TYPE_CHECKING:
     from c2c_fast.methods.training import Training

@@ -6,12 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.encoding.rows import Rows, Tokens
 from c2c_fast.errors import MethodError, require_choice, require_number
-from c2c_fast.kernels import Array
-from c2c_fast.kernels import tokens as kernels
+from c2c_fast.kernels import Array, sparse
 from c2c_fast.methods.base import (
     AdditiveScorer,
     Batch,
@@ -21,28 +20,34 @@ from c2c_fast.methods.base import (
     ratio,
     safe_log,
 )
-from c2c_fast.methods.priors import PriorScorer
-from c2c_fast.methods.tokens import TokenTable, TokenTerm, count_tokens, fields_of, skill_counts
+from c2c_fast.methods.token_tables import (
+    TokenTable,
+    TokenTerm,
+    count_tokens,
+    fields_of,
+    skill_counts,
+)
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.arrays import require, require_array
-from c2c_fast.tables.threads import map_in_threads
+from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.persistence.arrays import require, require_array
+from c2c_fast.priors.rules import PriorScorer
 
 # A fixed number, so that the order of the sums does not depend on the threads.
 _SKILL_RANGES = 16
 # Each rule, and the family of the term that one of a row's skills adds to it.
 DISTANCES = {
-    "multinomial_nb": kernels.LOG,
-    "complement_nb": kernels.LOG,
-    "bernoulli_nb": kernels.LOG_ODDS,
-    "hellinger": kernels.ROOT,
-    "cosine": kernels.LINEAR,
-    "l2": kernels.LINEAR,
-    "l1": kernels.ABSOLUTE,
-    "chisq": kernels.CHI_SQUARE,
-    "jsd": kernels.JENSEN_SHANNON,
-    "dice": kernels.LINEAR,
-    "tfidf_cosine": kernels.LINEAR,
-    "balassa_cosine": kernels.LINEAR,
+    "multinomial_nb": sparse.LOG,
+    "complement_nb": sparse.LOG,
+    "bernoulli_nb": sparse.LOG_ODDS,
+    "hellinger": sparse.ROOT,
+    "cosine": sparse.LINEAR,
+    "l2": sparse.LINEAR,
+    "l1": sparse.ABSOLUTE,
+    "chisq": sparse.CHI_SQUARE,
+    "jsd": sparse.JENSEN_SHANNON,
+    "dice": sparse.LINEAR,
+    "tfidf_cosine": sparse.LINEAR,
+    "balassa_cosine": sparse.LINEAR,
 }
 
 
@@ -162,7 +167,7 @@ def _vocabulary_sum(training: Training, distance: str, alpha: float, beta: float
     def sum_skills(part: int) -> Array:
         first, last = (end * len(emphasis) // _SKILL_RANGES for end in (part, part + 1))
         out = np.empty(len(links))
-        kernels.sum_vocabulary(
+        sparse.sum_vocabulary(
             DISTANCES[distance], emphasis[first:last], table.entry_start[first:], table.owner,
             table.value, links.group, links.start, blend, out,
         )  # fmt: skip
@@ -219,7 +224,7 @@ class CentroidScorer(AdditiveScorer):
     def _add_similarity(self, batch: Batch, chosen: Array, out: Array) -> None:
         skills, table = batch.rows.skills, self.profiles
         sums, length = np.zeros(len(out)), np.ones(len(batch))
-        kernels.sum_row_skills(
+        sparse.sum_row_skills(
             DISTANCES[self.distance], self.emphasis, batch.by_group(chosen),
             skills.start, skills.ids, batch.first, batch.start,
             table.entry_start, table.owner, table.value, self.blend, sums, length,

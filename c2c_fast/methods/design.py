@@ -7,7 +7,7 @@ import numpy as np
 from c2c_fast.encoding.evidence import Encoder
 from c2c_fast.encoding.rows import Rows
 from c2c_fast.kernels import Array
-from c2c_fast.tables.arrays import require
+from c2c_fast.persistence.arrays import require
 
 
 @dataclass(frozen=True)

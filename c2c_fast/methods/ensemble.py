@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.errors import InputError, require_choice, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import add_scaled
 from c2c_fast.methods.base import Batch, Method, Scorer, Scores
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.arrays import require
+from c2c_fast.persistence.arrays import require
 
 HOW = ("probability", "majority")
 

@@ -14,7 +14,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.methods.base import Method, Scorer
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.groupwise import CandidateSets, GroupwiseScorer, column_means
-from c2c_fast.methods.tokens import as_sparse
+from c2c_fast.methods.token_tables import as_sparse
 from c2c_fast.methods.training import Training
 
 _MOST_LEVELS = 256

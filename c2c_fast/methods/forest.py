@@ -5,8 +5,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.errors import require_integer
 from c2c_fast.kernels import Array
@@ -22,7 +22,7 @@ from c2c_fast.methods.groupwise import (
     stack,
 )
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.arrays import require, require_array, require_index, require_offsets
+from c2c_fast.persistence.arrays import require, require_array, require_index, require_offsets
 
 _SMALL_GROUP = 10_000  # rows × classes
 

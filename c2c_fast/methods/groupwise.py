@@ -7,16 +7,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from c2c_fast.encoding.links import Links
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, sort_by_key
 from c2c_fast.methods.base import Batch, Scorer, Scores
 from c2c_fast.methods.moments import Marginals
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.arrays import require, require_array, require_index
-from c2c_fast.tables.progress import track
-from c2c_fast.tables.threads import map_in_threads
+from c2c_fast.parallel.progress import track
+from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.persistence.arrays import require, require_array, require_index
 
 Result = TypeVar("Result")
 

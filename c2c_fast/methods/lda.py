@@ -5,17 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.gaussian import add_discriminants, fit_discriminants, marginalise
 from c2c_fast.methods.base import AdditiveScorer, Batch, Method, Scorer, Term, number_groups
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.moments import Moments
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.arrays import require_array
-from c2c_fast.tables.memory import require_memory
-from c2c_fast.tables.threads import map_in_threads
+from c2c_fast.parallel.memory import require_memory
+from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.persistence.arrays import require_array
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class LDA(Method):
         )
         groups = np.flatnonzero(training.has_model)
         means, pooled = moments.marginals.by_link(links)
-        covariance, freedom = moments.scatter.covariance(
+        covariance, dof = moments.scatter.covariance(
             links.label, links.start[groups], links.start[groups + 1]
         )
         scale = moments.marginals.typical_variance()
         # As if one more row, with the typical spread, had been seen.
-        stand_in = scale / (1 + freedom[:, None])
+        stand_in = scale / (1 + dof[:, None])
         discriminant = Discriminant.solve(
             links, groups, means, pooled.mean, covariance, scale, stand_in
         )

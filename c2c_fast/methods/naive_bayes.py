@@ -5,16 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.encoding.rows import Tokens
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.gaussian import NEGLIGIBLE, add_densities
 from c2c_fast.methods.base import AdditiveScorer, Batch, Method, Scorer, Term, number_groups
 from c2c_fast.methods.moments import Marginals
-from c2c_fast.methods.tokens import TokenTable, TokenTerm, count_tokens, fields_of
+from c2c_fast.methods.token_tables import TokenTable, TokenTerm, count_tokens, fields_of
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.arrays import require, require_array
+from c2c_fast.persistence.arrays import require, require_array
 
 # The share that stands in for a level that a class never had.
 _UNSEEN_SHARE = 0.001

@@ -7,8 +7,8 @@ from typing import Any
 from c2c_fast.errors import InputError, require_choice
 from c2c_fast.methods.auto import Auto
 from c2c_fast.methods.auto.numbers import NumberEvidence, RankScale
+from c2c_fast.methods.auto.profiles import TokenEvidence
 from c2c_fast.methods.auto.scorer import AutoScorer
-from c2c_fast.methods.auto.tokens import TokenEvidence
 from c2c_fast.methods.base import Method
 from c2c_fast.methods.centroid import DISTANCES, Centroid, CentroidScorer
 from c2c_fast.methods.design import Design
@@ -18,9 +18,9 @@ from c2c_fast.methods.forest import ForestScorer, RandomForest
 from c2c_fast.methods.knn import KNN, KNNScorer
 from c2c_fast.methods.lda import LDA, Discriminant, LDAScorer
 from c2c_fast.methods.naive_bayes import NaiveBayes, NaiveBayesScorer
-from c2c_fast.methods.priors import Balanced, Freq, Naive, PriorScorer, Share
 from c2c_fast.methods.skill_knn import SkillKNN, SkillKNNScorer
-from c2c_fast.methods.tokens import TokenIndex, TokenTable, TokenTerm
+from c2c_fast.methods.token_tables import TokenIndex, TokenTable, TokenTerm
+from c2c_fast.priors.rules import Balanced, Freq, Naive, PriorScorer, Share
 
 METHODS: dict[str, Method] = {
     method.name: method

@@ -5,17 +5,17 @@ from typing import ClassVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.errors import require_integer, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import normalise, owners
-from c2c_fast.kernels.tokens import vote_by_jaccard
+from c2c_fast.kernels.sparse import vote_by_jaccard
 from c2c_fast.methods.base import Batch, Method, Scorer, Scores
 from c2c_fast.methods.groupwise import CandidateSets, check_sets
-from c2c_fast.methods.tokens import TokenIndex, TokenTable, as_sparse
+from c2c_fast.methods.token_tables import TokenIndex, TokenTable, as_sparse
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.arrays import require, require_array, require_index, require_offsets
+from c2c_fast.persistence.arrays import require, require_array, require_index, require_offsets
 
 
 @dataclass(frozen=True)

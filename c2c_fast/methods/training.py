@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import sort_by_key
 from c2c_fast.methods.base import Method, Scorer, safe_log
-from c2c_fast.tables.partitions import Partitions
-from c2c_fast.tables.threads import cached
+from c2c_fast.parallel.partitions import Partitions
+from c2c_fast.parallel.threads import cached
 
 Result = TypeVar("Result")
 

@@ -4,7 +4,13 @@
 ``squares`` is the sum of the row's squared probabilities. ``residual`` is truth less prediction.
 """
 
+import math
+
+import numpy as np
 import polars as pl
+
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.metrics import cluster_differences
 
 # A probability below this counts as zero, and the log loss is clipped to it.
 FLOOR = 1e-6
@@ -33,3 +39,15 @@ CLASSIFIER_ERRORS = {
 }
 # The others are averaged.
 SUMMED_ERRORS = ("sse", "LL", "dev")
+
+
+def mean_difference(ours: Array, theirs: Array, weight: Array, unit: Array) -> tuple[float, float]:
+    """Return the weighted mean of `ours - theirs` and its standard error, clustered by unit.
+
+    Rows where either is NaN are left out. With too few rows the results are NaN.
+    """
+    by_unit = np.zeros((int(unit.max(initial=0)) + 1, 2))
+    mean, squares, total, n_units = cluster_differences(ours, theirs, weight, unit, by_unit)
+    if n_units < 2:
+        return mean, math.nan
+    return mean, math.sqrt(squares * n_units / (n_units - 1)) / total

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList
+from c2c_fast.encoding.frames import as_eager, require_column
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import C2CError, InputError, first_line, listed
 from c2c_fast.kernels import Array
-from c2c_fast.tables.frames import as_eager, require_column
 
 IN_SAMPLE = "No data were given, so this is the error on the training rows, which flatters it."
 

@@ -7,27 +7,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from c2c_fast.apply import names
+from c2c_fast.apply.pruning import Pruning
 from c2c_fast.crosswalk import Crosswalk
-from c2c_fast.encoding.tally import tally_codes
+from c2c_fast.encoding.codes import tally_codes
+from c2c_fast.encoding.frames import Table, as_frame, require_column
 from c2c_fast.encoding.text import Vocabulary, as_text
-from c2c_fast.engine import names
-from c2c_fast.engine.coverage import require_coverage
-from c2c_fast.engine.fitted import Fitted
-from c2c_fast.engine.pruning import Pruning
-from c2c_fast.engine.recoder import Recoder
-from c2c_fast.errors import (
-    C2CError,
-    InputError,
-    listed,
-    require_choice,
-    suggestion,
-)
+from c2c_fast.errors import C2CError, InputError, listed, require_choice, suggestion
+from c2c_fast.fit.coverage import require_coverage
+from c2c_fast.fit.state import ModelState
+from c2c_fast.parallel.partitions import partition
+from c2c_fast.parallel.streams import Frame, as_lazy, collect, slices
+from c2c_fast.recoder import Recoder
 from c2c_fast.studies.periods import assign_schemes, is_in_periods
-from c2c_fast.studies.revisions import Panel
-from c2c_fast.studies.study import Study
-from c2c_fast.tables.frames import Frame, Table, as_frame, require_column
-from c2c_fast.tables.partitions import partition
-from c2c_fast.tables.streams import as_lazy, collect, slices
+from c2c_fast.studies.study import Panel, Study
 
 _OPTIONS = [
     each.name
@@ -144,7 +137,7 @@ class _Sides:
     def rows_of(self, periods: list[Any]) -> Frame:
         return self.frame.filter(is_in_periods(self.time, self.frame.collect_schema(), periods))
 
-    def fit(self, recoder: Recoder, tally: pl.DataFrame, on_all: bool) -> Fitted:
+    def fit(self, recoder: Recoder, tally: pl.DataFrame, on_all: bool) -> ModelState:
         """Fit the revision, and check every wave against its side of the crosswalk."""
         has_shares = recoder.crosswalk is not None and "share" in recoder.crosswalk.pairs
         if not self.wanted and not has_shares:
@@ -154,28 +147,28 @@ class _Sides:
                 "and `direction`; to pass through a scheme with no wave, use Crosswalk.then."
             )
         train = self.rows_of(self.wanted if on_all else self.wanted[:1])
-        fitted = recoder.fit(train, self.rows_of(self.other[:1]) if self.other else None)._fitted
+        model = recoder.fit(train, self.rows_of(self.other[:1]) if self.other else None)
         for side, periods in (("target", self.wanted), ("source", self.other)):
             for period in periods:
                 wave = tally.filter(period=period)
-                codes, whose = wave["code"].rename(fitted.target), f"rows of {period!r}"
-                require_coverage(recoder, fitted.links, codes, wave["rows"], side, whose)
-        return fitted
+                codes, whose = wave["code"].rename(model.target), f"rows of {period!r}"
+                require_coverage(recoder, model.links, codes, wave["rows"], side, whose)
+        return model
 
-    def link_persons(self, fitted: Fitted) -> Panel:
+    def link_persons(self, model: ModelState) -> Panel:
         """Find each person's code in their nearest wave on the wanted side."""
         seen = self.rows_of(self.wanted + self.other).lazy()
-        table = collect(seen.select(id=fitted.id, period=self.time, code=fitted.target))
+        table = collect(seen.select(id=model.id, period=self.time, code=model.target))
         table = table.with_columns(as_text(table["id"])).drop_nulls("id")
         repeats = table.filter(pl.struct("id", "period").is_duplicated())
         if repeats.height:
             raise InputError(
-                f"Column {fitted.id!r} repeats within a wave, as {repeats['id'][0]!r} does in "
+                f"Column {model.id!r} repeats within a wave, as {repeats['id'][0]!r} does in "
                 f"{repeats['period'][0]!r}, so a person's code there is unclear. Keep a row per "
                 "person and wave, or pass panel=False."
             )
         nearest_first = [table.filter(period=period) for period in self.wanted]
         nearest = pl.concat([table.clear(), *nearest_first]).unique("id", keep="first")
-        targets = fitted.links.targets
+        targets = model.links.targets
         codes = np.append(targets.find(nearest["code"]), len(targets))
-        return Panel(str(fitted.id), Vocabulary(nearest["id"]), codes)
+        return Panel(str(model.id), Vocabulary(nearest["id"]), codes)

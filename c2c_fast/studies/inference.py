@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from c2c_fast.engine import names
+from c2c_fast.apply import names
+from c2c_fast.encoding.frames import Table, as_frame, require_column
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
-from c2c_fast.tables.frames import Table, as_frame, require_column
 
 
 def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
@@ -39,13 +39,13 @@ def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
             "are right as they are, and correcting them would count the expansion twice. Use "
             "those, or pass a fit with ordinary errors."
         )
-    freedom = _count_original(result, original) - np.linalg.matrix_rank(result.model.exog)
-    if not 0 < freedom <= result.df_resid + 0.5:
+    dof = _count_original(result, original) - np.linalg.matrix_rank(result.model.exog)
+    if not 0 < dof <= result.df_resid + 0.5:
         raise InputError(
-            f"That leaves {freedom:,} degrees of freedom, but the expanded fit has "
+            f"That leaves {dof:,} degrees of freedom, but the expanded fit has "
             f"{result.df_resid:,.0f}. Pass the number of rows before they were expanded."
         )
-    if getattr(result, "scale", 1) == 1 and freedom < result.df_resid - 0.5:
+    if getattr(result, "scale", 1) == 1 and dof < result.df_resid - 0.5:
         raise InputError(
             "The fit has a fixed scale, as logit and Poisson models do, so its errors do not rest "
             "on degrees of freedom. Cluster them by index_c2c, or use c2c.pool_draws."
@@ -53,8 +53,8 @@ def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
     return _table(
         terms,
         estimate,
-        error * np.sqrt(result.df_resid / freedom),
-        np.full(len(terms), freedom),
+        error * np.sqrt(result.df_resid / dof),
+        np.full(len(terms), dof),
         result,
     )
 
@@ -94,8 +94,8 @@ def pool_draws(results: Iterable[Any]) -> pl.DataFrame:
     total = np.mean(np.square(errors), axis=0) + between
     lost = between / total
     observed = (complete + 1) / (complete + 3) * complete * (1 - lost)
-    freedom = 1 / (lost**2 / (n_draws - 1) + 1 / observed)
-    return _table(terms[0], np.mean(estimates, axis=0), np.sqrt(total), freedom, None)
+    dof = 1 / (lost**2 / (n_draws - 1) + 1 / observed)
+    return _table(terms[0], np.mean(estimates, axis=0), np.sqrt(total), dof, None)
 
 
 def _coefficients(result: Any) -> tuple[list[str], Array, Array]:
@@ -111,11 +111,11 @@ def _coefficients(result: Any) -> tuple[list[str], Array, Array]:
 
 
 def _table(
-    terms: list[str], estimate: Array, error: Array, freedom: Array, result: Any
+    terms: list[str], estimate: Array, error: Array, dof: Array, result: Any
 ) -> pl.DataFrame:
     from scipy import stats
 
-    law = stats.t(freedom) if getattr(result, "use_t", True) else stats.norm()
+    law = stats.t(dof) if getattr(result, "use_t", True) else stats.norm()
     statistic, margin = estimate / error, law.ppf(0.975) * error
     return pl.DataFrame(
         {
@@ -123,7 +123,7 @@ def _table(
             "estimate": estimate,
             "std_error": error,
             "statistic": statistic,
-            "df": freedom.astype(np.float64),
+            "df": dof.astype(np.float64),
             "p_value": 2 * law.sf(np.abs(statistic)),
             "low": estimate - margin,
             "high": estimate + margin,

@@ -1,26 +1,113 @@
-"""Apply a study's fitted revisions to its rows, batch by batch."""
+"""Carry a study's rows across its fitted revisions, batch by batch."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from c2c_fast.apply import names
+from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.apply.pruning import Pruning
+from c2c_fast.apply.run import Run
+from c2c_fast.apply.steps import Candidates
 from c2c_fast.encoding.codes import as_codes
-from c2c_fast.engine import names
-from c2c_fast.engine.fitted import Fitted
-from c2c_fast.engine.pruning import Pruning
-from c2c_fast.engine.run import Run
-from c2c_fast.engine.steps import Candidates
+from c2c_fast.encoding.frames import gather
+from c2c_fast.encoding.text import Vocabulary
 from c2c_fast.errors import counted, logger
+from c2c_fast.fit.state import ModelState
+from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets
+from c2c_fast.parallel.memory import require_memory
+from c2c_fast.parallel.streams import ROWS_PER_PART, stream, with_positions
+from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.studies.periods import is_in_periods
-from c2c_fast.studies.revisions import Crossing, Panel, carry, certain, in_order
-from c2c_fast.tables.memory import require_memory
-from c2c_fast.tables.streams import ROWS_PER_PART, stream, with_positions
-from c2c_fast.tables.threads import map_in_threads
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The code that each person has on the other side of a revision."""
+
+    id: str
+    ids: Vocabulary
+    code: Array  # per id; the last entry is the null code, for persons not seen there
+
+
+@dataclass
+class Crossing:
+    """One run's way across one revision. Results have the columns of `Candidates`."""
+
+    run: Run
+    panel: Panel | None
+    diagnostics: Diagnostics = field(init=False)
+    panel_counts: list[Counter[str]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.diagnostics = Diagnostics(self.run.model)
+
+    def candidates(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Return the candidates of rows, indexed by their place in `rows`."""
+        model = self.run.model
+        place = pl.Series(np.arange(rows.height, dtype=np.uint32))
+        if self.panel is None:
+            return self._modelled(rows, place)
+        code = self.panel.code[self.panel.ids.find(rows[self.panel.id])]
+        link = model.links.find(model.links.match_groups(rows, model.source)[0], code)
+        is_own = link >= 0
+        n_seen = int((code < len(model.links.targets)).sum())
+        self.panel_counts.append(Counter(own=int(is_own.sum()), changed=n_seen - int(is_own.sum())))
+        own = certain(model, place.filter(is_own), model.links.code_text.gather(link[is_own]))
+        return in_order([own, self._modelled(rows.filter(~is_own), place.filter(~is_own))])
+
+    def _modelled(self, rows: pl.DataFrame, place: pl.Series) -> pl.DataFrame:
+        return pl.concat(self.run.streamed([(rows, place)], self.diagnostics))
+
+
+def certain(model: ModelState, place: pl.Series, codes: pl.Series) -> pl.DataFrame:
+    """Give each row one code, with probability 1 by every method."""
+    return pl.DataFrame({names.INDEX: place, names.CODE: codes}).with_columns(
+        pl.lit(1, pl.Int32).alias(names.REPEATS),
+        *(pl.lit(1.0).alias(names.weight_column(name)) for name in model.scorers),
+    )
+
+
+def in_order(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Merge the candidates of different rows."""
+    whole = pl.concat(parts)
+    return whole if whole[names.INDEX].is_sorted() else whole.sort(names.INDEX, maintain_order=True)
+
+
+def carry(rows: pl.DataFrame, crossings: Sequence[Crossing]) -> pl.DataFrame:
+    """Cross revisions in turn: probabilities multiply along a path, and add up by final code."""
+    result = crossings[0].candidates(rows)
+    shares = names.weight_columns(result.columns)
+    for crossing in crossings[1:]:
+        paths, ended = (
+            result.filter(test)
+            for test in (pl.col(names.CODE).is_not_null(), pl.col(names.CODE).is_null())
+        )
+        onward = rows[paths[names.INDEX]].with_columns(
+            paths[names.CODE].rename(str(crossing.run.model.source))
+        )
+        step = crossing.candidates(onward)
+        before = gather(paths, step[names.INDEX].to_numpy())
+        longer = step.with_columns(
+            before[names.INDEX], *(step[name] * before[name] for name in shares)
+        )
+        # A null share, from on_fail="na", must stay null in the sum.
+        sums = pl.col(shares).fill_null(np.nan).sum().fill_nan(None)
+        result = (
+            pl.concat([longer, ended])
+            .group_by(names.INDEX, names.CODE)
+            .agg(sums)
+            .sort(names.INDEX, names.CODE, nulls_last=True)
+            .with_columns(pl.len().over(names.INDEX).cast(pl.Int32).alias(names.REPEATS))
+            .select(result.columns)
+        )
+    return result
+
 
 _MOST_PAIRS = 1 << 22
 _SAMPLED_ROWS = 500
@@ -35,7 +122,7 @@ class Study:
     code: str
     time: str
     waves: list[list[Any]]  # each scheme's periods
-    models: list[Fitted]
+    models: list[ModelState]
     panels: list[Panel | None]
     pruning: Pruning | None
 
@@ -74,10 +161,10 @@ class Study:
         for result in map_in_threads(lambda part: self._harmonize(*part, crossings), parts):
             if is_lazy:
                 for crossing in crossings:
-                    crossing.account.announce(totals=False)
+                    crossing.diagnostics.announce(totals=False)
             yield result
         for crossing in crossings:
-            crossing.account.announce()
+            crossing.diagnostics.announce()
             if counts := sum(crossing.panel_counts, Counter[str]()):
                 logger.info(
                     "Panel: %s took the person's own code. For %s no link allows it: a change of "

@@ -6,14 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from c2c_fast.engine import names
-from c2c_fast.engine.pruning import Pruning
-from c2c_fast.errors import InputError, counted
-from c2c_fast.kernels import Array
-from c2c_fast.methods.ensemble import mix, mixing_weights
-from c2c_fast.methods.registry import BASELINES
-from c2c_fast.tables.frames import (
-    Frame,
+from c2c_fast.apply import names
+from c2c_fast.apply.pruning import Pruning
+from c2c_fast.encoding.frames import (
     Table,
     as_frame,
     as_names,
@@ -21,6 +16,11 @@ from c2c_fast.tables.frames import (
     require_column,
     require_numeric,
 )
+from c2c_fast.errors import InputError, counted
+from c2c_fast.kernels import Array
+from c2c_fast.methods.ensemble import mix, mixing_weights
+from c2c_fast.methods.registry import BASELINES
+from c2c_fast.parallel.streams import Frame
 
 
 def main_column(columns: Iterable[str]) -> str:

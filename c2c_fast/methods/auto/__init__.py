@@ -8,19 +8,18 @@ import numpy as np
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.errors import counted, require_integer
 from c2c_fast.kernels import Array
-from c2c_fast.methods.auto.fold import Known
+from c2c_fast.methods.auto.folds import FoldStatistics, Sample
 from c2c_fast.methods.auto.numbers import NumberLearner, RankScale
 from c2c_fast.methods.auto.prior import choose_prior
-from c2c_fast.methods.auto.sample import Sample
+from c2c_fast.methods.auto.profiles import LevelLearner, SkillLearner, field_sizes
 from c2c_fast.methods.auto.scorer import AutoScorer
-from c2c_fast.methods.auto.tokens import LevelLearner, SkillLearner, field_sizes
-from c2c_fast.methods.auto.trust import HeldOut, fit_trust
+from c2c_fast.methods.auto.stacking import HeldOut, fit_trust
 from c2c_fast.methods.base import Method, Scorer
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import require_room
-from c2c_fast.methods.priors import PriorScorer
 from c2c_fast.methods.training import Training
-from c2c_fast.tables.threads import map_in_threads
+from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.priors.rules import PriorScorer
 
 _N_FOLDS = 5
 # Folds are held out until they add up to this many rows, or to this many candidates.
@@ -63,7 +62,7 @@ class Auto(Method):
         sample, fold = drawn.shuffled(seed, _N_FOLDS)
         scale = RankScale.of(sample.numbers)
         learners = _choose_learners(training)
-        known = Known(
+        known = FoldStatistics(
             training.links, training.class_rows, training.class_weight, scale.rescale(sample)
         )
         sums = training.summed(lambda rows: _Sums.of(scale.rescale(rows), learners))
@@ -113,7 +112,7 @@ class _Sums:
         return _Sums({kind: own + other.by_kind[kind] for kind, own in self.by_kind.items()})
 
 
-def _hold_out(learners: Learners, sums: _Sums, known: Known, fold: Array) -> list[HeldOut]:
+def _hold_out(learners: Learners, sums: _Sums, known: FoldStatistics, fold: Array) -> list[HeldOut]:
     """Score folds of the sample, each by what all the other training rows say."""
     n_folds = min(_N_FOLDS, -(-_ENOUGH_ROWS * _N_FOLDS // len(fold)))
 

@@ -6,17 +6,17 @@ from typing import TypeVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.tuning import interpolate
-from c2c_fast.methods.auto.fold import Known
+from c2c_fast.methods.auto.folds import FoldStatistics
 from c2c_fast.methods.base import Batch, number_groups, ratio
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import Discriminant
 from c2c_fast.methods.moments import Marginals, Moments
-from c2c_fast.tables.arrays import require_array, require_index
+from c2c_fast.persistence.arrays import require_array, require_index
 
 AnyRows = TypeVar("AnyRows", bound=Rows)
 
@@ -92,7 +92,7 @@ class NumberLearner:
     def sums(self, rows: LabelledRows) -> Moments:
         return Moments.of(self.design.matrix(rows), rows.label, rows.weight, self.links.n_classes)
 
-    def fit(self, sums: Moments, known: Known) -> list[NumberEvidence]:
+    def fit(self, sums: Moments, known: FoldStatistics) -> list[NumberEvidence]:
         """Return a reading of the evidence for each of the `names`."""
         links = self.links
         marginals = sums.marginals
@@ -104,7 +104,7 @@ class NumberLearner:
         spread = _between_variance(links, offset, rows, scale)
         means = pooled.mean[links.group] + offset * rows * spread / (rows * spread + scale)
 
-        own, freedom = sums.scatter.covariance(
+        own, dof = sums.scatter.covariance(
             links.label, links.start[groups], links.start[groups + 1]
         )
         classes = np.arange(links.n_classes, dtype=np.int32)
@@ -115,7 +115,7 @@ class NumberLearner:
         shared = _blend(shared, all_freedom, independent)
         stand_in = np.tile(scale, (len(groups), 1))
         discriminant = Discriminant.solve(
-            links, groups, means, pooled.mean, _blend(own, freedom, shared), scale, stand_in
+            links, groups, means, pooled.mean, _blend(own, dof, shared), scale, stand_in
         )
         return [NumberEvidence(self.design, number_groups(known.has_model), discriminant)]
 
@@ -128,15 +128,15 @@ class NumberLearner:
         return replace(readings[0], discriminant=scaled)
 
 
-def _blend(covariance: Array, freedom: Array, fallback: Array) -> Array:
-    own_share = (freedom / (freedom + _BORROWED_ROWS))[:, None]
+def _blend(covariance: Array, dof: Array, fallback: Array) -> Array:
+    own_share = (dof / (dof + _BORROWED_ROWS))[:, None]
     return np.asarray(own_share * covariance + (1 - own_share) * fallback)
 
 
 def _within_variance(marginals: Marginals) -> Array:
     """Return each column's variance within classes, which normal scores keep below about 1."""
-    freedom = np.maximum(marginals.rows - 1, 0)
-    return np.asarray(((marginals.variance * freedom).sum(axis=0) + 1) / (freedom.sum(axis=0) + 1))
+    dof = np.maximum(marginals.rows - 1, 0)
+    return np.asarray(((marginals.variance * dof).sum(axis=0) + 1) / (dof.sum(axis=0) + 1))
 
 
 def _between_variance(links: Links, offset: Array, rows: Array, within: Array) -> Array:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from c2c_fast.kernels import Array
-from c2c_fast.methods.priors import PSEUDOCOUNT, balanced, smoothed
 from c2c_fast.methods.training import Training
+from c2c_fast.priors.rules import PSEUDOCOUNT, balanced, smoothed
 
 # Dual-coded counts are joined by this many rows' worth of the next best prior.
 _BORROWED_ROWS = 1.0

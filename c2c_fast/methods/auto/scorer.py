@@ -5,15 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.links import Links
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import softmax
 from c2c_fast.kernels.tuning import lift_lowest
 from c2c_fast.methods.auto.numbers import NumberEvidence, RankScale
-from c2c_fast.methods.auto.tokens import TokenEvidence
+from c2c_fast.methods.auto.profiles import TokenEvidence
 from c2c_fast.methods.base import Batch, Scorer, Scores
-from c2c_fast.tables.arrays import require_array
+from c2c_fast.persistence.arrays import require_array
 
 # No candidate's score is further below the best: a ratio of about 60,000.
 _WIDEST_GAP = 11.0

@@ -1,0 +1,137 @@
+"""`prediction_error`: one way to score any model."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.apply.run import apply
+from c2c_fast.apply.steps import Block, Step
+from c2c_fast.encoding.codes import as_codes
+from c2c_fast.encoding.evidence import Schema
+from c2c_fast.encoding.frames import Table, as_eager, read_weights
+from c2c_fast.errors import warn
+from c2c_fast.evaluate.scoring import require_truth
+from c2c_fast.metrics import error_measures as measures
+from c2c_fast.metrics.inputs import (
+    IN_SAMPLE,
+    as_probabilities,
+    as_series,
+    is_table,
+    no_data,
+    read_truth,
+    require_same_length,
+)
+from c2c_fast.metrics.other_models import sklearn_error, statsmodels_error
+from c2c_fast.model import Model, training_tables
+
+_TRUTH = "truth_c2c"
+
+
+def prediction_error(
+    model: Any,
+    data: Table | None = None,
+    target: Any = None,
+    error_type: str = "default",
+    *,
+    method: str | None = None,
+) -> measures.PredictionError:
+    """Return a model's error on some data, as a float that shows which measure it is.
+
+    Parameters
+    ----------
+    model
+        A `Model`, a fitted scikit-learn estimator or a statsmodels result. Or the predictions
+        themselves: numbers, or a frame with a probability column per class.
+    data
+        Rows with the columns that the model was fitted on. Without them, a model that can still
+        reach its training rows is scored on those, with a warning.
+    target
+        The column of true values, or the values. Rows that have none are left out and counted.
+    error_type
+        For a regression ``mse`` (the default), ``sse`` or ``mad``. For a classifier ``LL`` (the
+        default), ``mLL``, ``dev``, ``mse``, ``sse`` or ``class_error``.
+    method
+        Which of a `Model`'s methods to score.
+
+    Examples
+    --------
+    >>> prediction_error([1.0, 3.0], target=[2.0, 3.0])
+    mse = 0.5
+    >>> prediction_error({"x": [1.0, 0.5], "y": [0.0, 0.5]}, target=["y", "x"])
+    LL = -inf
+    """
+    if isinstance(model, Model):
+        return _model_error(model, data, target, error_type, method)
+    if hasattr(model, "get_params"):
+        return sklearn_error(model, data, target, error_type)
+    if hasattr(model, "model") and hasattr(model, "predict") and hasattr(model, "params"):
+        return statsmodels_error(model, data, target, error_type)
+    if isinstance(target, str):
+        table = as_eager(model if data is None else data, "data")
+        truth = read_truth(table, target)
+        model = table.drop(target) if data is None else model
+    else:
+        truth = read_truth(None, data if target is None else target)
+    if is_table(model):
+        return measures.error_of_probabilities(as_probabilities(model, truth), truth, error_type)
+    predicted = as_series(model, "The predictions")
+    if predicted.dtype.is_float() or (predicted.dtype.is_numeric() and error_type != "class_error"):
+        return measures.error_of_numbers(predicted, truth, error_type)
+    return measures.error_of_classes(predicted, truth, error_type, "A list of classes")
+
+
+@dataclass(frozen=True, eq=False)
+class _Truths(Step):
+    """For each row with a truth: the probability of its true code, and whether that is the best."""
+
+    keeps_columns: ClassVar[bool] = False
+    truth: str = _TRUTH
+
+    @property
+    def visits_pairs(self) -> bool:
+        return True
+
+    def added_names(self) -> list[str]:
+        return []
+
+    def columns_needed(self, schema: Schema) -> list[str]:
+        require_truth(self.model, schema, self.truth)
+        return [self.truth]
+
+    def result(self, block: Block) -> pl.DataFrame:
+        links = self.model.links
+        batch = block.batch
+        scorer = self.model.scorers[self.method]
+        truth = block.frame[self.truth]
+        weight = read_weights(block.frame, self.model.weight)
+        link = links.find(batch.group, links.targets.find(truth))
+        pair = np.where(link >= 0, link - batch.first, 0) + batch.start[:-1]
+        p = batch.scored(scorer).probability[pair]
+        hit = pair == batch.best(scorer)
+        rows = pl.DataFrame(
+            {"p": p * (link >= 0), "hit": 1.0 * hit * (link >= 0), "weight": weight}
+        )
+        return rows.filter(
+            as_codes(truth, links.targets.missing_codes).is_not_null()
+            & (weight > 0)
+            & rows["p"].is_not_nan()
+        )
+
+
+def _model_error(
+    model: Model, data: Table, target: Any, error_type: str, method: str | None
+) -> measures.PredictionError:
+    measure = measures.choose_measure(error_type, is_classifier=True)
+    if data is None:
+        if (data := training_tables.get(model, lambda: None)()) is None:
+            raise no_data("This model")
+        warn(IN_SAMPLE)
+    frame = as_eager(data, "data")
+    if target is not None and not isinstance(target, str):
+        truth = as_series(target, _TRUTH)
+        require_same_length(truth, frame.height, "rows of data")
+        frame, target = frame.with_columns(truth), _TRUTH
+    rows = apply(_Truths(model, model.method(method), target or model.target), frame)
+    return measures.reduce_errors(rows.lazy(), measure, True, frame.height)

@@ -1,0 +1,187 @@
+"""The account of a run: where every row went, and the warnings that follow from it."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.encoding.misses import describe_misses
+from c2c_fast.errors import (
+    FallbackWarning,
+    MethodError,
+    UnmatchedCodeError,
+    UnmatchedWarning,
+    counted,
+    listed,
+    warn,
+)
+from c2c_fast.fit.state import ModelState
+from c2c_fast.kernels import Array
+from c2c_fast.methods.base import Batch
+from c2c_fast.priors.rules import PriorScorer
+
+# Who decided a row. The last stands for the method's own label.
+DECIDERS = ("no_match", "single_candidate", "frequency", "failed", "method")
+NO_MATCH, SINGLE, FREQUENCY, FAILED, BY_METHOD = range(5)
+
+_MOST_MISSED_CODES = 10_000
+_STAND_INS = {
+    "freq": "took the frequency weights",
+    "naive": "took equal weights",
+    "na": "have null weights",
+}
+
+
+def deciders(model: ModelState, batch: Batch, method: str) -> Array:
+    """Return each row's position in `DECIDERS`."""
+    links = model.links
+    decider = np.where(batch.size > 1, np.uint8(BY_METHOD), np.uint8(SINGLE))
+    decider[links.is_dead_end.take(batch.group)] = NO_MATCH
+    if not isinstance(model.scorers[method], PriorScorer):
+        scores = batch.scored(model.scorers[method])
+        if scores.informed is not None:
+            decider[(decider == BY_METHOD) & ~scores.informed] = FREQUENCY
+        if scores.failed is not None and model.on_fail == "na":
+            decider[np.isnan(scores.probability[batch.start[:-1]])] = FAILED
+    return decider
+
+
+@dataclass
+class _Failure:
+    cause: str
+    rows: int = 0
+    groups: set[str] = field(default_factory=set)
+
+
+class Diagnostics:
+    """Counts of one run. Threads add to it."""
+
+    def __init__(self, model: ModelState, continuing: "Diagnostics | None" = None) -> None:
+        """A run that is `continuing` another, such as an earlier fold, keeps its failures."""
+        self.model = model
+        self.counts: Counter[str] = Counter()
+        self.weights = dict.fromkeys(("weight_in", "weight_out", "weight_unmatched"), 0.0)
+        self._missed: pl.DataFrame | None = None
+        self._failures: dict[str, _Failure] = continuing._failures if continuing else {}
+        self._warned: set[str | None] = set()
+        self._lock = threading.Lock()
+
+    def add(self, **counts: int) -> None:
+        """Add to some counts of rows."""
+        with self._lock:
+            self.counts.update(counts)
+
+    def add_weights(self, **weights: float) -> None:
+        """Add to some sums of survey weight."""
+        with self._lock:
+            for name, weight in weights.items():
+                self.weights[name] += weight
+
+    def add_misses(self, values: pl.Series) -> None:
+        """Record the codes of rows that have no candidate."""
+        missed = values.rename("code").value_counts(name="rows").cast({"rows": pl.Int64})
+        with self._lock:
+            self.counts["unmatched"] += len(values)
+            if self._missed is not None:
+                missed = pl.concat([self._missed, missed]).group_by("code").sum()
+            self._missed = missed.top_k(_MOST_MISSED_CODES, by="rows")
+
+    def add_failures(self, batch: Batch, methods: Iterable[str]) -> None:
+        """Record the rows on which methods failed."""
+        sources = self.model.links.sources.with_null
+        for name in methods:
+            scorer = self.model.scorers[name]
+            if (
+                not isinstance(scorer, PriorScorer)
+                and (scores := batch.scored(scorer)).failed is not None
+            ):
+                with self._lock:
+                    failure = self._failures.setdefault(name, _Failure(scores.cause))
+                    failure.rows += int(scores.failed.sum())
+                    failure.groups.update(sources.gather(np.unique(batch.group[scores.failed])))
+
+    def announce(self, totals: bool = True) -> None:
+        """Raise or warn, once each, about misses and failures. Mid-stream there are no `totals`."""
+        with self._lock:
+            missed, failures = self._missed, dict(self._failures)
+        if missed is not None and None not in self._warned:
+            self._warned.add(None)
+            self._announce_misses(missed, totals)
+        for name in failures.keys() - self._warned:
+            self._warned.add(name)
+            self._announce_failure(name, failures[name], totals)
+
+    def raise_if_asked(self, totals: bool = True) -> None:
+        """Stop at once where the settings ask for an error, and leave warnings for the end."""
+        model = self.model
+        if (self._missed is not None and model.unmatched == "error") or (
+            self._failures and model.on_fail == "error"
+        ):
+            self.announce(totals)
+
+    def require_matched(self, share: float) -> None:
+        """Raise if less than a `share` of the rows had a candidate."""
+        if (
+            self._missed is not None
+            and self.counts["unmatched"] > (1 - share) * self.counts["rows_in"]
+        ):
+            raise UnmatchedCodeError(
+                f"{self._describe_misses(self._missed, True)}\nUnder {share:.0%} of the rows match."
+            )
+
+    def _describe_misses(self, missed: pl.DataFrame, totals: bool) -> str:
+        links = self.model.links
+        extent = f"{self.counts['unmatched']:,} of {counted(self.counts['rows_in'], 'row')}"
+        extent = extent if totals else "some rows"
+        causes = describe_misses(
+            missed["code"], missed["rows"], links.sources, links.targets, totals
+        )
+        return f"Column {self.model.source!r} gives no candidate for {extent}.\n{causes}"
+
+    def _announce_misses(self, missed: pl.DataFrame, totals: bool) -> None:
+        found = self._describe_misses(missed, totals)
+        if self.model.unmatched == "error":
+            raise UnmatchedCodeError(
+                f"{found}\nCorrect the codes, or pass unmatched='keep' to keep those rows with a "
+                "null code."
+            )
+        warn(f"{found}\nThose rows are kept, with a null code.", UnmatchedWarning)
+
+    def _announce_failure(self, name: str, failure: _Failure, totals: bool) -> None:
+        model = self.model
+        codes = listed(sorted(failure.groups, key=str))
+        extent = f"{counted(failure.rows, 'row')} in {counted(len(failure.groups), 'group')}"
+        extent = extent if totals else "some rows"
+        message = f"The method {name!r} failed for {extent} ({codes}): {failure.cause}."
+        if model.on_fail == "error":
+            raise MethodError(f"{message} Change the method, or pass on_fail='freq'.")
+        if model.fail_warn:
+            warn(f"{message} Those rows {_STAND_INS[model.on_fail]}.", FallbackWarning)
+
+    def as_dict(self) -> dict[str, float]:
+        """Return the figures that a scheduler would check."""
+        counts = self.counts
+        return {
+            "rows_in": counts["rows_in"],
+            "rows_out": counts["rows_out"],
+            "unmatched": counts["unmatched"],
+            "fallen_back": counts["frequency"] + counts["failed"],
+            "single_candidate": counts["single_candidate"],
+            "respelt": counts["respelt"],
+            **self.weights,
+        }
+
+    def summary(self, method: str) -> str:
+        """Return the diagnostics in one line."""
+        counts, figures = self.counts, self.as_dict()
+        label = self.model.scorers[method].label or method
+        respelt = f" {counts['respelt']:,} matched by letter case or zero-padding."
+        return (
+            f"{counted(counts['rows_in'], 'row')} in, {counts['rows_out']:,} out, "
+            f"{counts['unmatched']:,} unmatched, {figures['fallen_back']:,} fallen back to "
+            f"frequency; {counts['method']:,} by {label}, {counts['single_candidate']:,} with a "
+            f"single candidate.{respelt if counts['respelt'] else ''}"
+        )

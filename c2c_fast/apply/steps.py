@@ -1,0 +1,223 @@
+"""The results of applying a model, each a short function of a block's probabilities."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.apply import names
+from c2c_fast.apply.diagnostics import BY_METHOD, DECIDERS, FAILED, NO_MATCH, deciders
+from c2c_fast.apply.pruning import Pruning
+from c2c_fast.encoding.evidence import Schema
+from c2c_fast.encoding.frames import gather
+from c2c_fast.fit.state import ModelState
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.hashing import uniform
+from c2c_fast.kernels.pairs import owners, pick_random
+from c2c_fast.methods.base import Batch, safe_log
+from c2c_fast.parallel.threads import cached
+from c2c_fast.priors.rules import PriorScorer
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Consecutive input rows, their positions in the whole input, and their batch."""
+
+    frame: pl.DataFrame
+    position: pl.Series
+    batch: Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Step(ABC):
+    """One kind of result, for one model and method."""
+
+    # Whether it gives a row per candidate, and whether it keeps the input's columns.
+    expands: ClassVar[bool] = False
+    keeps_columns: ClassVar[bool] = True
+
+    model: ModelState
+    method: str
+
+    @property
+    def methods(self) -> list[str]:
+        """The methods that it scores."""
+        return [self.method]
+
+    @property
+    def visits_pairs(self) -> bool:
+        """Whether its work and memory grow with the candidates, and not only with the rows."""
+        return self.expands or not isinstance(self.model.scorers[self.method], PriorScorer)
+
+    def columns_needed(self, schema: Schema) -> list[str]:
+        """Check and return the input's columns that it reads, beyond the methods' own."""
+        return []
+
+    @abstractmethod
+    def added_names(self) -> list[str]:
+        """Return the names of the columns that it adds to the input's."""
+
+    @abstractmethod
+    def result(self, block: Block) -> pl.DataFrame:
+        """Return the result for a block."""
+
+    def finish(self, results: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """Combine the blocks' results, where that takes more than stacking them."""
+        return results
+
+    def weights(self, frame: pl.DataFrame) -> pl.Series:
+        """Return the survey weights of some rows, or ones if they have none."""
+        column = self.model.weight
+        if column is None or column not in frame:
+            return pl.ones(frame.height, eager=True)
+        return frame[column].cast(pl.Float64)
+
+    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
+        """Measure the survey weight that a block's result holds."""
+        return float(self.weights(result).sum())
+
+
+def as_column(name: str, values: Array, may_have_nan: bool = True) -> pl.Series:
+    """Wrap probabilities, with null for the NaN of a failure."""
+    return pl.Series(name, values, nan_to_null=may_have_nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Expand(Step):
+    """A row per candidate, with every method's probability."""
+
+    expands: ClassVar[bool] = True
+    pruning: Pruning | None = None
+
+    @property
+    def methods(self) -> list[str]:
+        return list(self.model.scorers)
+
+    def added_names(self) -> list[str]:
+        return [names.INDEX, names.CODE, names.REPEATS, *map(names.weight_column, self.methods)]
+
+    @cached
+    def _by_link(self) -> pl.DataFrame:
+        """The columns that depend on the link alone."""
+        links = self.model.links
+        priors = {
+            names.weight_column(name): scorer.probability
+            for name, scorer in self.model.scorers.items()
+            if isinstance(scorer, PriorScorer)
+        }
+        repeats = links.size[links.group].astype(np.int32)
+        return pl.DataFrame({names.CODE: links.code_text, names.REPEATS: repeats, **priors})
+
+    def result(self, block: Block) -> pl.DataFrame:
+        batch = block.batch
+        row = pl.Series(owners(batch.start))
+        added = gather(self._by_link, batch.link)
+        columns = {column.name: column for column in added}
+        for name, scorer in self.model.scorers.items():
+            if not isinstance(scorer, PriorScorer):
+                scores = batch.scored(scorer)
+                column = names.weight_column(name)
+                columns[column] = as_column(column, scores.probability, scores.failed is not None)
+        added = pl.DataFrame([columns[name] for name in self.added_names()[1:]])
+        if self.pruning is not None:
+            kept, added = self.pruning.apply(added, batch.start, names.weight_column(self.method))
+            row = row.gather(kept)
+        position = block.position.rename(names.INDEX)
+        own = block.frame.with_columns(position) if self.keeps_columns else position.to_frame()
+        return own[row].hstack(added)
+
+    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
+        return float((result[names.weight_column(self.method)] * self.weights(result)).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates(Expand):
+    """Only the columns that `Expand` adds, for callers that repeat the rows themselves."""
+
+    keeps_columns: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, eq=False)
+class Predict(Step):
+    """A row per row, with its best code."""
+
+    def added_names(self) -> list[str]:
+        return [names.CODE, names.CONFIDENCE, names.METHOD]
+
+    def choose(self, batch: Batch) -> tuple[Array, Array]:
+        """Return the link chosen for each row, and its probability."""
+        scorer = self.model.scorers[self.method]
+        if isinstance(scorer, PriorScorer) and len(batch) > self.model.links.n_groups:
+            link = scorer.best_links(self.model.links)[batch.group]
+            return link, scorer.probability[link]
+        pair = batch.best(scorer)
+        return batch.link_at(pair), batch.scored(scorer).probability[pair]
+
+    def result(self, block: Block) -> pl.DataFrame:
+        model, batch = self.model, block.batch
+        link, confidence = self.choose(batch)
+        decider = deciders(model, batch, self.method)
+        confidence[decider == NO_MATCH] = 0
+        link[decider == FAILED] = len(model.links) - 1  # The last link leads to the null code.
+        labels = [*DECIDERS[:BY_METHOD], model.scorers[self.method].label or self.method]
+        return block.frame.hstack(
+            [
+                model.links.code_text.gather(link).rename(names.CODE),
+                as_column(names.CONFIDENCE, confidence, model.on_fail == "na"),
+                pl.Series(names.METHOD, labels).gather(decider),
+            ]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Draw(Predict):
+    """A row per row, with a code sampled from its probabilities."""
+
+    seed: int = 0
+
+    @property
+    def visits_pairs(self) -> bool:
+        return True
+
+    def choose(self, batch: Batch) -> tuple[Array, Array]:
+        probability = batch.scored(self.model.scorers[self.method]).probability
+        pair = np.empty(len(batch), np.int64)
+        pick_random(probability, batch.start, uniform(batch.keys, self.seed, "draw"), pair)
+        return batch.link_at(pair), probability[pair]
+
+
+@dataclass(frozen=True, eq=False)
+class Explain(Step):
+    """A row per candidate, with its score and the terms of that score."""
+
+    expands: ClassVar[bool] = True
+    keeps_columns: ClassVar[bool] = False
+
+    def added_names(self) -> list[str]:
+        return []
+
+    def result(self, block: Block) -> pl.DataFrame:
+        batch, scorer = block.batch, self.model.scorers[self.method]
+        probability = batch.scored(scorer).probability
+        terms = scorer.explain(batch)
+        decision = safe_log(probability) - safe_log(np.maximum(1 - probability, 0))
+        columns = {
+            "score": terms.pop("score"),
+            "probability": probability,
+            "decision": decision,
+            **terms,
+        }
+        return pl.DataFrame(
+            [
+                block.position.gather(owners(batch.start)).rename(names.INDEX),
+                self.model.links.code_text.gather(batch.link).rename(names.CODE),
+                *(as_column(name, values) for name, values in columns.items()),
+            ]
+        )
+
+    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
+        weight = self.weights(block.frame).gather(owners(block.batch.start))
+        return float((result["probability"] * weight).sum())

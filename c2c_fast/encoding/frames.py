@@ -1,0 +1,103 @@
+"""Accept users' tables, and check the columns that a job needs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from c2c_fast.errors import InputError, counted, import_extra, listed, suggestion
+from c2c_fast.kernels import Array
+from c2c_fast.parallel.streams import Frame, collect
+
+# A Polars, pandas, Arrow or DuckDB table, or a mapping of columns.
+Table = Any
+
+
+def as_frame(table: Table, argument: str) -> Frame:
+    """Return a table as a Polars frame. A lazy one stays lazy."""
+    if isinstance(table, Frame):
+        return table
+    if isinstance(table, str | os.PathLike):
+        raise InputError(
+            f"{argument} must be a table, not a path. Read it first, with pl.scan_parquet or "
+            "pl.read_csv; for a crosswalk, use Crosswalk.read."
+        )
+    is_pandas = type(table).__module__.startswith("pandas") and hasattr(table, "columns")
+    if not (is_pandas or isinstance(table, Mapping) or hasattr(table, "__arrow_c_stream__")):
+        raise InputError(
+            f"{argument} must be a Polars, pandas, Arrow or DuckDB table, "
+            f"not {type(table).__name__}."
+        )
+    if is_pandas:
+        import_extra("pyarrow", "pandas", "Reading a pandas table")
+        periods = [name for name, dtype in table.dtypes.items() if str(dtype).startswith("period")]
+        table = table.astype(dict.fromkeys(periods, "string")) if periods else table
+    try:
+        return pl.DataFrame(table)
+    except (ValueError, TypeError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{argument} could not be read as a table: {error}. "
+            "Give each column a name of its own and values of one type."
+        ) from error
+
+
+def as_eager(table: Table, argument: str) -> pl.DataFrame:
+    """Return a table as a frame in memory."""
+    frame = as_frame(table, argument)
+    return collect(frame) if isinstance(frame, pl.LazyFrame) else frame
+
+
+def as_names(names: str | Iterable[str] | None, argument: str) -> tuple[str, ...]:
+    """Return one column name, or several, as a tuple without repeats."""
+    given = [] if names is None else names
+    given = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not all(isinstance(name, str) for name in given):
+        raise InputError(f"{argument} takes column names, not {listed(given)}.")
+    return tuple(dict.fromkeys(given))
+
+
+def require_column(schema: Mapping[str, pl.DataType], name: str, role: str) -> pl.DataType:
+    """Return a column's type, or say that it is missing and which columns there are."""
+    if not isinstance(name, str) or name not in schema:
+        raise InputError(
+            f"There is no column {name!r}, which is named as {role}.{suggestion(name, schema)} "
+            f"The columns are {listed(schema, 20)}."
+        )
+    return schema[name]
+
+
+def require_numeric(schema: Mapping[str, pl.DataType], name: str, role: str) -> None:
+    """Raise unless the column exists and holds numbers."""
+    dtype = require_column(schema, name, role)
+    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+        raise InputError(
+            f"Column {name!r}, named as {role}, is {dtype} but must hold numbers. "
+            "Cast it to pl.Float64."
+        )
+
+
+def read_weights(frame: pl.DataFrame, name: str | None) -> pl.Series:
+    """Return the checked survey weights, or ones if there is no such column."""
+    if name is None:
+        return pl.ones(frame.height, eager=True)
+    weights = frame[name].cast(pl.Float64)
+    unusable = ~(weights.is_finite() & (weights >= 0)).fill_null(False)
+    if unusable.any():
+        raise InputError(
+            f"Column {name!r} has a negative, missing or infinite weight in "
+            f"{counted(int(unusable.sum()), 'row')}: "
+            f"{listed(weights.filter(unusable).unique(maintain_order=True))}. "
+            "Correct those weights, or drop the rows."
+        )
+    return weights
+
+
+def gather(frame: pl.DataFrame, index: Array) -> pl.DataFrame:
+    """Return the rows at the given positions."""
+    return frame[pl.Series(index)]
+
+
+def empty_columns(frame: pl.DataFrame) -> list[str]:
+    """Return the columns that hold only nulls."""
+    return [column.name for column in frame.get_columns() if column.null_count() == frame.height]

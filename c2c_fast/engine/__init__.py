@@ -1,1 +1,0 @@
-"""The verbs: fit, apply, evaluate, score, save and load."""

@@ -1,0 +1,1 @@
+"""Evaluate: hold rows out, sum the metrics, and report them."""

@@ -1,0 +1,76 @@
+"""The `Report` class."""
+
+import html
+import os
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import polars as pl
+
+from c2c_fast.evaluate import text
+from c2c_fast.io.write import replacing
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """How well each method did on rows that it was not fitted on. Print it for a summary.
+
+    Attributes
+    ----------
+    groups
+        A row per ``group`` and ``method``: ``k``, ``n_train``, ``n_test``, the metrics, and a
+        ``status`` that is ``ok`` or the reason for a skip.
+    summary
+        A row per method: plain means over groups, and the shares of groups ``beats_naive``,
+        ``beats_freq`` and ``skipped``.
+    overall
+        A row per method: the metrics over all scored rows, ``totals_error``, mean ``confidence``,
+        and differences from ``freq`` (``*_diff``) with their standard errors (``*_se``).
+    calibration
+        Per method and level of ``confidence``: the ``accuracy``, and the ``share`` of rows.
+    weights
+        Per method: the ``share`` of all probabilities that are from ``low`` to ``high``.
+    best, recommended
+        The method with the least log loss, and the simplest one within two standard errors of it.
+        None if no group could be scored.
+    design, notes
+        How rows were held out, and what else a reader should know.
+    """
+
+    groups: pl.DataFrame
+    summary: pl.DataFrame
+    overall: pl.DataFrame
+    calibration: pl.DataFrame
+    weights: pl.DataFrame
+    best: str | None
+    recommended: str | None
+    design: str
+    notes: tuple[str, ...]
+
+    @property
+    def recommendation(self) -> str:
+        """Which method to use and why, in plain words, with any warning."""
+        return text.recommend(self.overall, self.best, self.recommended)
+
+    def __repr__(self) -> str:
+        return text.describe(
+            self.groups, self.summary, self.overall, self.design, [self.recommendation, *self.notes]
+        )
+
+    def to_html(self) -> str:
+        """Return the report as one page that needs no network and runs no script."""
+        from c2c_fast.evaluate.page import render
+
+        return render(self)
+
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to a file."""
+        page = self.to_html()
+        with replacing(path) as temporary:
+            temporary.write_text(page, encoding="utf-8")
+
+    def _repr_html_(self) -> str | None:
+        if not all(map(find_spec, ("altair", "jinja2", "vl_convert"))):
+            return None
+        page = html.escape(self.to_html())
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:900px;border:0"></iframe>'

@@ -1,0 +1,229 @@
+"""Score methods against known codes, gathering the sums that a `Report` is made of."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.apply import names
+from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.apply.run import block_size, cut_blocks
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.codes import as_codes
+from c2c_fast.encoding.evidence import Schema
+from c2c_fast.encoding.frames import (
+    empty_columns,
+    gather,
+    read_weights,
+    require_column,
+    require_numeric,
+)
+from c2c_fast.encoding.text import row_keys
+from c2c_fast.errors import InputError, counted
+from c2c_fast.evaluate.report import Report
+from c2c_fast.evaluate.tables import COMPARED, OK, MetricSums, build_report
+from c2c_fast.fit.state import ModelState
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.metrics import reduce_rows
+from c2c_fast.methods.base import Batch
+from c2c_fast.metrics.formulas import METRICS
+from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.priors.rules import PriorScorer
+
+_CONFIDENCE_BINS, _WEIGHT_BINS = 10, 20
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Test rows, each within one group. Under a crosswalk a row is a case of several groups."""
+
+    row: Array  # its position in the frame
+    group: Array  # in the fitted links
+    true_link: Array  # in the fitted links, or -1 if the true code is no candidate
+    report_group: Array  # in the report's links
+    report_code: Array  # the true code, in the report's links
+    weight: Array
+
+    def __getitem__(self, some: slice | Array) -> "Cases":
+        return Cases(*(getattr(self, each.name)[some] for each in fields(self)))
+
+    def merged(self, n_links: int) -> tuple["Cases", Array, Array]:
+        """Merge the cases of each true link, which a prior cannot tell apart.
+
+        Also return how many each stands for, and where each case went.
+        """
+        key = self.true_link.astype(np.intp)
+        key[key < 0] = n_links + np.arange(np.count_nonzero(key < 0))
+        count = np.bincount(key)
+        place = (np.cumsum(count > 0) - 1)[key]
+        example = np.empty(np.count_nonzero(count), np.intp)
+        example[place] = np.arange(len(key))
+        weight = np.bincount(place, self.weight).astype(np.float64)
+        return replace(self[example], weight=weight), count[count > 0], place
+
+
+class Evaluator:
+    """Collects figures on the rows of one frame, over any number of splits."""
+
+    def __init__(self, frame: pl.DataFrame, links: Links) -> None:
+        """`links` numbers the report's groups and codes; each split's model has its own."""
+        self.frame, self.links = frame, links
+        self._figures: dict[str, list[MetricSums]] = defaultdict(list)
+        self._cases: list[Cases] = []
+
+    def add(self, model: ModelState, cases: Cases, diagnostics: Diagnostics) -> None:
+        """Score every fitted method on some cases."""
+        priors = [name for name, scorer in model.scorers.items() if isinstance(scorer, PriorScorer)]
+        models = [name for name in model.scorers if name not in priors]
+        merged, count, place = cases.merged(len(model.links))
+        figures = {
+            name: replace(own, losses=own.losses.take(place, axis=1))
+            for name, own in self._measure_all(model, priors, merged, count, diagnostics).items()
+        }
+        if models:
+            figures |= self._measure_all(model, models, cases, np.ones_like(place), diagnostics)
+        for name in model.scorers:
+            self._figures[name].append(figures[name])
+        self._cases.append(cases)
+
+    def _measure_all(
+        self,
+        model: ModelState,
+        methods: list[str],
+        cases: Cases,
+        count: Array,
+        diagnostics: Diagnostics,
+    ) -> dict[str, MetricSums]:
+        targets, encoder = self.links.targets, model.encoder
+        # The null code gets a place of its own, apart from true codes that the model never saw.
+        link_code = np.append(targets.find(model.links.targets.codes), len(targets) + 1)
+        link_code = link_code[model.links.code]
+        used = [name for name in (model.id, *encoder.columns) if name and name in self.frame]
+        frame = self.frame.select(pl.selectors.by_name(*dict.fromkeys(used)))
+
+        def measure_block(some: slice) -> list[MetricSums]:
+            own = cases[some]
+            batch = model.batch(lambda: gather(frame, own.row), own.group, own.row, encoder)
+            diagnostics.add_failures(batch, methods)
+            return [
+                self._measure(model, name, batch, own, count[some], link_code) for name in methods
+            ]
+
+        most_pairs = block_size(model.scorers[name] for name in methods)
+        blocks = map_in_threads(
+            measure_block, cut_blocks(model.links.size[cases.group], most_pairs)
+        )
+        return dict(zip(methods, map(MetricSums.merge, zip(*blocks, strict=True)), strict=True))
+
+    def _measure(
+        self,
+        model: ModelState,
+        name: str,
+        batch: Batch,
+        cases: Cases,
+        count: Array,
+        link_code: Array,
+    ) -> MetricSums:
+        scorer, n_codes = model.scorers[name], len(self.links.targets) + 2
+        rows, expected = np.empty((5, len(batch))), np.zeros(len(link_code))
+        calibration = np.zeros((3, _CONFIDENCE_BINS))
+        histogram = np.zeros(_WEIGHT_BINS)
+        # The naive rule guesses at random, so it is right as often as its probability says.
+        best = np.full(len(batch), -1) if name == "naive" else batch.best(scorer)
+        reduce_rows(
+            batch.scored(scorer).probability, batch.first, batch.start, best, cases.true_link,
+            model.links.is_dead_end[batch.group], cases.weight,
+            rows, expected, calibration, histogram,
+        )  # fmt: skip
+        reduced = pl.DataFrame(
+            dict(zip(("weight", "p", "hit", "squares", "confidence"), rows, strict=True))
+        )
+        losses = reduced.select("confidence", **METRICS)
+        weighted = losses.with_columns(pl.all() * reduced["weight"]).with_columns(
+            reduced["weight"], number=cases.report_group, n_test=count
+        )
+        if not rows[0].all():
+            weighted = weighted.filter(pl.col("weight") > 0)
+        true_weight = np.bincount(cases.report_code, rows[0], n_codes)
+        return MetricSums(
+            scorer.complexity,
+            weighted.group_by("number").sum(),
+            np.array([losses[metric].to_numpy() for metric in COMPARED], np.float32),
+            np.bincount(link_code, expected, n_codes) - true_weight,
+            calibration,
+            histogram,
+        )
+
+    def report(
+        self, groups: pl.DataFrame, id: str | None, design: str, notes: Sequence[str]
+    ) -> Report:
+        """Make the report, with standard errors clustered by `id` or else by row."""
+        row = np.concatenate([cases.row for cases in self._cases])
+        weight = np.concatenate([cases.weight for cases in self._cases])
+        is_tested = np.zeros(self.frame.height, bool)
+        is_tested[row] = True
+        unit = (np.cumsum(is_tested) - 1)[row]
+        if id is not None and id in self.frame:
+            keys = row_keys(np.flatnonzero(is_tested), self.frame[id].filter(is_tested))
+            unit = np.unique(keys, return_inverse=True)[1][unit]
+        figures = {name: MetricSums.merge(parts) for name, parts in self._figures.items()}
+        return build_report(groups, figures, weight, unit, design, tuple(notes))
+
+
+def list_groups(links: Links, n_train: Array | None, status: Sequence[str] | Array) -> pl.DataFrame:
+    """Describe every group, the one for unknown codes too, for `Evaluator.report`."""
+    return pl.DataFrame(
+        {
+            "number": np.arange(links.n_groups, dtype=np.int32),
+            "group": links.sources.with_null,
+            "k": np.where(links.is_dead_end, 0, links.size),
+            "n_train": pl.Series(
+                [None] * links.n_groups if n_train is None else n_train, dtype=pl.Int64
+            ),
+            "status": pl.Series(list(status), dtype=pl.String),
+        }
+    )
+
+
+def require_truth(model: ModelState, schema: Schema, truth: str) -> None:
+    """Raise unless rows have the true codes and the weights that scoring needs."""
+    require_column(schema, truth, "`truth`")
+    if model.weight is not None:
+        require_numeric(schema, model.weight, "the model's `weight`")
+    if truth == model.source:
+        raise InputError(
+            f"`truth` and `source` are both {truth!r}. Scoring needs rows with two codes: pass "
+            "truth= the column of known codes. With one code per row, use Recoder.evaluate."
+        )
+
+
+def score_model(model: ModelState, frame: pl.DataFrame, truth: str) -> Report:
+    """Score every row that has a true code. One with no candidate scores probability 0."""
+    links, diagnostics = model.links, Diagnostics(model)
+    names.require_unrecoded(frame.columns, [])
+    model.require_columns(frame.schema, model.scorers, empty_columns(frame))
+    require_truth(model, frame.schema, truth)
+    weight = read_weights(frame, model.weight).to_numpy()
+    has_truth = as_codes(frame[truth], links.targets.missing_codes).is_not_null().to_numpy()
+    rows = np.flatnonzero(has_truth & (weight > 0))
+    if not len(rows):
+        raise InputError(f"No row has a code in column {truth!r}, and a weight, to be scored on.")
+    group = links.match_groups(frame, model.source)[0][rows]
+    code = links.targets.find(frame[truth])[rows]
+    diagnostics.add(rows_in=len(rows))
+    if model.source is not None and links.is_dead_end[group].any():
+        diagnostics.add_misses(frame[model.source].gather(rows[links.is_dead_end[group]]))
+    evaluator, link = Evaluator(frame, links), links.find(group, code)
+    evaluator.add(model, Cases(rows, group, link, group, code, weight[rows]), diagnostics)
+    diagnostics.announce()
+    remarks = {
+        "have no true code or no weight, and were left out": frame.height - len(rows),
+        "have a true code that is no candidate, and score probability 0": int((link < 0).sum()),
+    }
+    notes = [f"{n:,} of {counted(frame.height, 'row')} {what}." for what, n in remarks.items() if n]
+    groups = list_groups(links, None, [OK] * links.n_groups).filter(
+        np.bincount(group, minlength=links.n_groups) > 0
+    )
+    return evaluator.report(groups, model.id, f"Scored against column {truth!r}", notes)

@@ -1,0 +1,1 @@
+"""Fit: check the settings, count the classes, and have each method learn."""

@@ -1,0 +1,204 @@
+"""Open a file of any supported format, or a glob or folder of them, as one lazy table."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from c2c_fast.encoding.text import is_text
+from c2c_fast.errors import InputError, listed
+from c2c_fast.io import workbooks
+from c2c_fast.io.delimited import TextFile
+from c2c_fast.io.headers import (
+    distinct_names,
+    find_header,
+    missing_header,
+    plain,
+    positions,
+    require_header,
+)
+from c2c_fast.io.paths import FileOptions, find_files, format_of, partition_columns, reading
+from c2c_fast.io.typed import scan_typed
+from c2c_fast.io.values import Kinds, parse_columns, stored_name
+
+_UNTYPED = (pl.Null(), pl.List(pl.Null))
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files of one table. The cells of text files and spreadsheets are still text."""
+
+    name: str
+    frames: dict[Path, pl.LazyFrame]
+    separators: dict[Path, str | None]  # of those whose cells are text; None for a spreadsheet
+    decimal: str | None
+
+    @classmethod
+    def open(
+        cls, pattern: str, kinds: Kinds, options: FileOptions, optional: Collection[str] = ()
+    ) -> "Files":
+        """Open files that have the columns in `kinds`, which get exactly those names."""
+        paths = find_files(pattern)
+        keys = pl.DataFrame() if Path(pattern).expanduser().is_file() else partition_columns(paths)
+        required = [name for name in kinds if name not in optional]
+        in_files = [name for name in required if not positions(keys.columns, name)]
+        frames, separators = {}, dict[Path, str | None]()
+        names = list(kinds)
+        for number, path in enumerate(paths):
+            with reading(path):
+                if format_of(path) == "text":
+                    file = TextFile.open(path, in_files, options)
+                    frame, separators[path] = file.scan(in_files), file.separator
+                elif format_of(path) == "workbook":
+                    frame, separators[path] = _read_sheet(path, in_files, kinds, options), None
+                else:
+                    frame = scan_typed(path, options.encoding)
+                heading = frame.collect_schema().names()
+                frame = frame.with_columns(
+                    pl.lit(key[number], key.dtype).alias(key.name)
+                    for key in keys
+                    if not positions(heading, key.name)
+                )
+                frames[path] = _with_names(frame, names, required, path)
+            # Later files take the first one's spelling of every heading.
+            names = frames[paths[0]].collect_schema().names()
+        return cls(pattern, frames, separators, options.decimal)
+
+    def stored_numbers(self, column: str) -> pl.Series:
+        """Return the distinct cells of a column that a spreadsheet holds as plain numbers."""
+        name = stored_name(column)
+        held = [frame for frame in self.frames.values() if name in frame.collect_schema()]
+        parts = [frame.select(pl.selectors.by_name(name)).collect().to_series() for frame in held]
+        return pl.concat([pl.Series(column, dtype=pl.Float64), *parts]).drop_nulls().unique()
+
+    def parsed(self, kinds: Kinds) -> dict[Path, pl.LazyFrame]:
+        """Return each file's rows, all in one schema, with the columns in `kinds` parsed."""
+        first, *others = self.frames
+        stored = pl.selectors.ends_with(stored_name(""))
+        for other in others:
+            left, right = (
+                set(self.frames[path].drop(stored).collect_schema()) for path in (first, other)
+            )
+            if left != right:
+                raise _mismatch([first, other], min(left ^ right), "only one has it")
+        with reading(self.name):
+            texts = {path: self.frames[path] for path in self.separators}
+            parsed = parse_columns(texts, kinds, self.decimal, set(self.separators.values()))
+            frames = self.frames | {path: frame.drop(stored) for path, frame in parsed.items()}
+            return _unify(frames) if others else frames
+
+
+def _read_sheet(
+    path: Path, names: Sequence[str], kinds: Kinds, options: FileOptions
+) -> pl.LazyFrame:
+    sheets = workbooks.read_sheets(path, options.sheet)
+    headers = {name: row for name, grid in sheets.items() if (row := find_header(grid, names))}
+    if not headers:
+        raise missing_header(list(sheets.values()), names, path)
+    if len(headers) > 1:
+        raise InputError(
+            f"Several sheets of {str(path)!r} have these columns: {listed(headers)}. "
+            "Choose one with --rows-sheet."
+        )
+    ((name, header),) = headers.items()
+    top = sheets[name][header]
+    body = {number: cells for number, cells in sheets[name].items() if number > header}
+    if names and find_header({1: body.get(header + 1, [])}, names):  # Merged over two rows.
+        del body[header + 1]
+    filled = sorted(
+        {at for cells in (top, *body.values()) for at, cell in enumerate(cells) if cell}
+    )
+    heading = ["".join(top[at : at + 1]) or f"column_{at - filled[0]}" for at in filled]
+    used = {plain(name): name for name in kinds}
+    columns = []
+    for at, title in zip(filled, distinct_names(heading), strict=True):
+        cells = [row[at] if at < len(row) else "" for row in body.values()]
+        own = used.get(plain(title))
+        is_code = own is not None and kinds[own] == "code"
+        shown = map(workbooks.as_shown, cells)
+        texts = [
+            (text if is_code or re.match("0[0-9]", text) else str(cell)) or None
+            for cell, text in zip(cells, shown, strict=True)
+        ]
+        columns.append(pl.Series(title, texts, pl.String))
+        if is_code:
+            require_codes(columns[-1], list(body), path, workbooks.DATE_CELL)
+        if own is not None and stored_name(own) not in [column.name for column in columns]:
+            stored = [
+                float(cell) if isinstance(cell, workbooks.Number) and text == cell else None
+                for cell, text in zip(cells, texts, strict=True)
+            ]
+            columns.append(pl.Series(stored_name(own), stored, pl.Float64))
+    return pl.LazyFrame(columns)
+
+
+def require_codes(cells: pl.Series, rows: Sequence[int], path: Path, *others: str) -> None:
+    """Refuse a column of codes in which a spreadsheet has left an error, or one of the `others`."""
+    faulty = cells.str.contains("|".join([workbooks.ERROR_CELL, *others])).arg_true()
+    if len(faulty):
+        raise InputError(
+            f"Row {rows[faulty[0]]:,} of {str(path)!r} has {cells[faulty[0]]!r} for a code in "
+            f"column {cells.name!r}: an error, or a code that a spreadsheet took for a date. "
+            "Format the column as text, and correct or empty such cells."
+        )
+
+
+def _with_names(
+    frame: pl.LazyFrame, names: Sequence[str], required: Sequence[str], path: Path
+) -> pl.LazyFrame:
+    heading = frame.collect_schema().names()
+    require_header({1: heading}, required, path)
+    renamed, present = {}, set(heading)
+    for name in names:
+        found = [name] if name in present else [heading[at] for at in positions(heading, name)]
+        if len(found) > 1 or (name in required and f"{found[0]}_duplicated_0" in present):
+            raise InputError(f"{str(path)!r} has more than one column {name!r}. Rename the others.")
+        renamed.update({old: name for old in found if old not in names})
+    return frame.rename(renamed)
+
+
+def _family(dtype: pl.DataType) -> object:
+    """Types of one family may be widened to a common one."""
+    if isinstance(dtype, pl.List):
+        return pl.List, _family(dtype.inner)  # type: ignore[arg-type]
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return pl.Datetime, getattr(dtype, "time_zone", None)
+    return "number" if dtype.is_numeric() else "text" if is_text(dtype) else dtype.base_type()
+
+
+def _unify(frames: Mapping[Path, pl.LazyFrame]) -> dict[Path, pl.LazyFrame]:
+    """Give files one schema, where that changes no value."""
+    schemas = {path: frame.collect_schema() for path, frame in frames.items()}
+    casts: dict[Path, list[pl.Expr]] = {path: [] for path in frames}
+    names = next(iter(schemas.values())).names()
+    for name in names:
+        examples = {schema[name]: path for path, schema in schemas.items()}
+        typed = {dtype: path for dtype, path in examples.items() if dtype not in _UNTYPED}
+        if len(examples) == 1:
+            continue
+        if len(set(map(_family, typed))) > 1:
+            raise _mismatch(typed.values(), name, f"it is {' and '.join(map(str, typed))}")
+        empty = (pl.DataFrame(schema={name: pl.String if is_text(t) else t}) for t in examples)
+        common = pl.concat(empty, how="vertical_relaxed").schema[name]
+        for path, schema in schemas.items():
+            own, column = schema[name], pl.selectors.by_name(name).as_expr()
+            # By way of its digits, single-precision 1.11 stays 1.11.
+            exact = column.cast(pl.String) if own == pl.Float32 != common else column
+            cast = exact.cast(common, strict=False)
+            casts[path].append(cast)
+            if own not in (common, *_UNTYPED) and not is_text(own):
+                is_kept = cast.cast(own, strict=False).eq_missing(column).all()
+                if not frames[path].select(is_kept).collect().item():
+                    why = f"as {common}, the values in {str(path)!r} would change"
+                    raise _mismatch(typed.values(), name, why)
+    ordered = pl.selectors.by_name(*names)
+    return {path: frame.with_columns(casts[path]).select(ordered) for path, frame in frames.items()}
+
+
+def _mismatch(paths: Collection[Path], column: str, how: str) -> InputError:
+    return InputError(
+        f"The files {listed(map(str, paths))} differ in the column {column!r}: {how}. "
+        "Files read together need the same columns, of the same kinds."
+    )

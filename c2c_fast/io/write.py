@@ -1,0 +1,95 @@
+"""Write to a temporary name and rename, so that a failure leaves the old file whole."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from c2c_fast.encoding.text import is_text
+from c2c_fast.errors import InputError
+from c2c_fast.io.paths import format_of
+from c2c_fast.io.scratch import unfinished
+from c2c_fast.parallel.streams import as_lazy
+
+WRITABLE = ("parquet", "ipc", "text")
+_TABBED = (".tsv", ".tab")
+_FORMULA = r"^[=@]|^[-+](?s:.*)[(|!]"
+
+
+def require_writable(path: Path) -> None:
+    """Raise unless a file of this name can be made."""
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"The folder of {str(path)!r} does not exist. Create it first.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{str(path)!r} is not an ordinary file. Name a file to write.")
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a temporary path that replaces `path` if the block ends without an error."""
+    target = Path(path).expanduser().resolve()
+    require_writable(target)
+    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        unfinished.add(temporary)
+        temporary.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+        unfinished.discard(temporary)
+
+
+class TableWriter:
+    """Writes tables. In CSV and TSV, text that a spreadsheet would run gets a leading quote."""
+
+    def __init__(self, exact_text: bool = False) -> None:
+        self.exact_text, self.n_escaped = exact_text, 0
+
+    def write(
+        self, batches: Iterable[pl.DataFrame], schema: pl.Schema, path: Path, named: Path
+    ) -> None:
+        """Stream batches to `path`, in the format that the ending of `named` gives."""
+        kind = format_of(named, WRITABLE)
+        if kind == "parquet":
+            # On repeated rows, level 1 of zstd is a sixth faster than the default and no larger.
+            as_lazy(lambda: iter(batches), schema).sink_parquet(path, compression_level=1)
+        elif kind == "ipc":
+            as_lazy(lambda: iter(batches), schema).sink_ipc(path)
+        else:
+            with path.open("wb") as file:
+                self.write_text(batches, file, "\t" if named.suffix.lower() in _TABBED else ",")
+
+    def write_text(self, batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
+        """Stream batches as delimited text, with lists joined by semicolons."""
+        for number, batch in enumerate(batches):
+            flat = _as_flat(batch)
+            if not self.exact_text:
+                flat = flat.with_columns(self._escape(each) for each in flat if is_text(each.dtype))
+                if number == 0:
+                    flat.columns = self._escape(pl.Series(flat.columns)).to_list()
+            flat.write_csv(file, include_header=number == 0, separator=separator)
+
+    def _escape(self, cells: pl.Series) -> pl.Series:
+        text = cells.cast(pl.String)
+        would_run = text.str.contains(_FORMULA).fill_null(False)
+        self.n_escaped += (n_cells := int(would_run.sum()))
+        return ("'" + text).zip_with(would_run, text).rename(cells.name) if n_cells else cells
+
+
+def _as_flat(frame: pl.DataFrame) -> pl.DataFrame:
+    lists = pl.selectors.list(
+        pl.selectors.string(include_categorical=True) | pl.selectors.numeric()
+    )
+    flat = frame.with_columns(lists.cast(pl.List(pl.String)).list.join(";"))
+    for name, dtype in flat.schema.items():
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
+            raise InputError(f"Column {name!r} is {dtype}, which text cannot hold. Write Parquet.")
+    return flat

@@ -1,0 +1,133 @@
+"""The sample of training rows that `auto` tunes on, and its folds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.rows import LabelledRows
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.hashing import uniform
+from c2c_fast.methods.base import Batch
+from c2c_fast.parallel.threads import cached
+from c2c_fast.priors.rules import PSEUDOCOUNT
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledBatch:
+    """Labelled rows as a batch, once for each group that they belong to."""
+
+    batch: Batch
+    rows: LabelledRows
+    true_link: Array
+    n_distinct: int  # rows, before they were repeated
+
+    @property
+    def true_pair(self) -> Array:
+        return np.asarray(self.true_link - self.batch.first + self.batch.start[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class FoldStatistics:
+    """The counts of the rows that are learnt from, and the sample of them."""
+
+    links: Links
+    class_rows: Array
+    class_weight: Array
+    sample: LabelledRows
+
+    def without(self, is_held: Array) -> "FoldStatistics":
+        """Leave out some rows of the sample."""
+        label, n_classes = self.sample.label[is_held], self.links.n_classes
+        rows = self.class_rows - np.bincount(label, minlength=n_classes)
+        weight = self.class_weight - np.bincount(label, self.sample.weight[is_held], n_classes)
+        return FoldStatistics(
+            self.links, rows, weight * (rows > 0), self.sample.take(np.flatnonzero(~is_held))
+        )
+
+    @cached
+    def is_trained(self) -> Array:
+        """Whether each link's class has rows."""
+        return np.asarray(self.class_rows[self.links.label] > 0)
+
+    @cached
+    def has_model(self) -> Array:
+        return self.links.count_by_group(self.is_trained) > 1
+
+    @cached
+    def log_prior(self) -> Array:
+        return np.log(self.links.shares(self.class_weight[self.links.label] + PSEUDOCOUNT))
+
+    def as_batch(self, rows: LabelledRows, most_pairs: int) -> LabelledBatch:
+        """Take the first rows of trained classes, up to `most_pairs` candidates in all."""
+        links = self.links
+        usable = np.flatnonzero(self.class_rows[rows.label] > 0)
+        by_class = np.bincount(
+            links.label, (links.size * self.has_model)[links.group], links.n_classes
+        )
+        n_rows = np.searchsorted(np.cumsum(by_class[rows.label[usable]]), most_pairs, "right")
+        member, link = links.memberships(rows.label[usable[: max(int(n_rows), 1)]], self.has_model)
+        taken = rows.take(usable[member])
+        batch = Batch(links, links.group[link], lambda: taken, lambda: taken.unit)
+        return LabelledBatch(batch, taken, link, int(np.count_nonzero(np.bincount(member))))
+
+
+# Rows are copies if they agree on this many items, where there are this many different rows.
+_DETAILED, _VARIED = 3, 100
+
+
+def _distinct_keys(rows: LabelledRows) -> Array:
+    """Hash each row's content. Equal rows are told apart by how many of them came before."""
+    keys = rows.content_keys()
+    ordered = np.sort(keys)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    if not is_new.all():
+        position = np.arange(len(keys))
+        keys[np.argsort(keys)] += (position - np.maximum.accumulate(position * is_new)).astype(
+            np.uint64
+        )
+    return keys
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that drew the lowest lots. Samples merge with `+`."""
+
+    rows: LabelledRows
+    lot: Array
+    most_rows: int
+
+    @classmethod
+    def of(cls, rows: LabelledRows, seed: int, most_rows: int) -> "Sample":
+        lot = uniform(_distinct_keys(rows), seed, "sample")
+        if rows.unit.any():  # A unit is drawn whole.
+            lot = np.where(rows.unit > 0, uniform(rows.unit, seed, "sample") + lot * 2.0**-30, lot)
+        return cls(rows, lot, most_rows)._lowest()
+
+    def __add__(self, other: "Sample") -> "Sample":
+        rows = LabelledRows.concat([self.rows, other.rows])
+        return Sample(rows, np.append(self.lot, other.lot), self.most_rows)._lowest()
+
+    def _lowest(self) -> "Sample":
+        if len(self.lot) <= self.most_rows:
+            return self
+        kept = np.flatnonzero(self.lot <= np.partition(self.lot, self.most_rows)[self.most_rows])
+        return Sample(self.rows.take(kept), self.lot[kept], self.most_rows)
+
+    def shuffled(self, seed: int, n_folds: int) -> tuple[LabelledRows, Array]:
+        """Return the rows in random order, each with a unit, and their folds."""
+        rows, keys = self.rows, _distinct_keys(self.rows)
+        unit = np.where(rows.unit > 0, rows.unit, _copy_keys(rows, keys))
+        rows = replace(rows, unit=unit).take(np.argsort(uniform(keys, seed, "order")))
+        return rows, (uniform(rows.unit, seed, "fold") * n_folds).astype(np.int32)
+
+
+def _copy_keys(rows: LabelledRows, own_keys: Array) -> Array:
+    """Give copies of a detailed row one key, or each would vouch for the others across folds.
+
+    Where evidence is too coarse to tell rows apart, equal rows are no copies, and keep their own.
+    """
+    evidence = rows.evidence_keys()
+    n_items = rows.numbers.shape[1] + rows.levels.shape[1] + rows.skills.sizes
+    is_varied = np.count_nonzero(np.diff(np.sort(evidence))) >= _VARIED
+    return np.where(is_varied & (n_items >= _DETAILED), evidence, own_keys)

@@ -1,0 +1,119 @@
+"""The `Model` class: a fitted recoder and its verbs."""
+
+import os
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from c2c_fast.apply.run import apply, make_step
+from c2c_fast.encoding.frames import Table, as_eager, as_frame
+from c2c_fast.errors import counted
+from c2c_fast.evaluate.report import Report
+from c2c_fast.evaluate.scoring import score_model
+from c2c_fast.fit.state import ModelState
+from c2c_fast.persistence.archive import read_model_file, write_model_file
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(ModelState):
+    """A fitted `Recoder`. It is immutable, picklable and safe to call from many threads.
+
+    Each verb takes a Polars, pandas, Arrow or DuckDB table and returns a Polars DataFrame; a
+    LazyFrame gives a LazyFrame that streams. Rows keep their order and their columns, and none is
+    ever dropped. ``method=None`` means the first method listed, or ``freq`` if there is none.
+    """
+
+    @classmethod
+    def of(cls, state: ModelState) -> "Model":
+        """Give a fitted state its verbs."""
+        return cls(**{each.name: getattr(state, each.name) for each in fields(state)})
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The names of the fitted methods, the baselines first."""
+        return tuple(self.scorers)
+
+    def __repr__(self) -> str:
+        links = self.links
+        sizes = f"{counted(len(links.sources), 'group')}, {counted(len(links.targets), 'code')}"
+        return "\n".join([f"<Model: {sizes}; methods {', '.join(self.methods)}>", *self.notes])
+
+    def _apply(self, rows: Table, how: str, method: str | None, **options: Any) -> Any:
+        return apply(make_step(self, how, method, **options), as_frame(rows, "rows"))
+
+    def expand(
+        self,
+        rows: Table,
+        *,
+        prune: str | None = None,
+        threshold: float = 0.5,
+        method: str | None = None,
+    ) -> Any:
+        """Return a row per candidate, with a column of probabilities per method.
+
+        Adds ``index_c2c`` (the input position), ``g_new_c2c`` (the candidate), ``rep_c2c`` (the
+        number of candidates) and ``wei_<method>_c2c``, which sums to 1 for each input row.
+
+        `prune` and `threshold` drop candidates as `c2c.prune` would on `method`'s column, without
+        ever holding the dropped rows.
+        """
+        return self._apply(rows, "expand", method, prune=prune, threshold=threshold)
+
+    def predict(self, rows: Table, method: str | None = None) -> Any:
+        """Return each row with its best code.
+
+        Adds ``g_new_c2c``, its probability ``confidence_c2c``, and ``method_c2c``, which says who
+        decided. Best codes make small categories vanish: for totals, use `totals` or `draw`.
+        """
+        return self._apply(rows, "predict", method)
+
+    def draw(self, rows: Table, method: str | None = None, seed: int = 0) -> Any:
+        """Return each row with one sampled code, in the columns of `predict`.
+
+        A draw depends only on the seed and the row's `id`, or its position if it has none.
+        """
+        return self._apply(rows, "draw", method, seed=seed)
+
+    def totals(
+        self,
+        rows: Table,
+        by: str | Sequence[str] = (),
+        values: str | Sequence[str] = (),
+        method: str | None = None,
+    ) -> Any:
+        """Return the weighted count ``n_c2c``, and the weighted sum of `values`, by `by` and code.
+
+        Unmatched rows count under a null code, and a missing value adds nothing.
+        """
+        return self._apply(rows, "totals", method, by=by, values=values)
+
+    def explain(self, rows: Table, method: str | None = None) -> Any:
+        """Return each candidate's ``score``, ``probability`` and ``decision`` = ln(p / (1 − p)).
+
+        Where the score is a sum, each term has a column too. Otherwise it is ln p.
+        """
+        return self._apply(rows, "explain", method)
+
+    def score(self, rows: Table, truth: str | None = None) -> Report:
+        """Judge every method against the known codes in column `truth`, by default the target."""
+        return score_model(self, as_eager(rows, "rows"), truth or self.target)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, with no pickle. `c2c.load` reads it."""
+        write_model_file(self, path)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. Nothing in the file is run as code.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is truncated or altered, or of a newer format.
+    """
+    return Model.of(read_model_file(path))
+
+
+# The table that each model was fitted on. Held weakly, and outside the models, which stay small.
+training_tables: weakref.WeakKeyDictionary[Model, weakref.ref[Table]] = weakref.WeakKeyDictionary()

@@ -1,0 +1,1 @@
+"""Ways to work through a table in parts: threads, streams and partitions."""

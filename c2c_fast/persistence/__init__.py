@@ -1,0 +1,1 @@
+"""Save and load: the archive, the schema of a model, and migrations between formats."""

@@ -1,0 +1,1 @@
+"""Priors: each link's share of its group, before any evidence."""

@@ -1,1 +1,0 @@
-"""The `Report`: its tables, its text and its page."""

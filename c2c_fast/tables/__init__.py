@@ -1,1 +1,0 @@
-"""Tables of any origin as Polars frames, and ways to work through them in parts."""
