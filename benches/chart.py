@@ -6,7 +6,7 @@ from pathlib import Path
 import altair as alt
 
 from benches.harness import RESULTS
-from c2c_fast.evaluate.charts import as_svg
+from c2c_fast.evaluate.page import as_svg
 
 
 def main():

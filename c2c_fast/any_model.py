@@ -1,18 +1,10 @@
 """`prediction_error`: one way to score any model."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-import polars as pl
-
-from c2c_fast.apply.run import apply
-from c2c_fast.apply.steps import Block, Step
-from c2c_fast.encoding.codes import as_codes
-from c2c_fast.encoding.evidence import Schema
-from c2c_fast.encoding.frames import Table, as_eager, read_weights
+from c2c_fast.encoding.frames import Table, as_eager
 from c2c_fast.errors import warn
-from c2c_fast.evaluate.scoring import require_truth
+from c2c_fast.evaluate.scoring import judge_rows
 from c2c_fast.metrics import error_measures as measures
 from c2c_fast.metrics.inputs import (
     IN_SAMPLE,
@@ -82,44 +74,6 @@ def prediction_error(
     return measures.error_of_classes(predicted, truth, error_type, "A list of classes")
 
 
-@dataclass(frozen=True, eq=False)
-class _Truths(Step):
-    """For each row with a truth: the probability of its true code, and whether that is the best."""
-
-    keeps_columns: ClassVar[bool] = False
-    truth: str = _TRUTH
-
-    @property
-    def visits_pairs(self) -> bool:
-        return True
-
-    def added_names(self) -> list[str]:
-        return []
-
-    def columns_needed(self, schema: Schema) -> list[str]:
-        require_truth(self.model, schema, self.truth)
-        return [self.truth]
-
-    def result(self, block: Block) -> pl.DataFrame:
-        links = self.model.links
-        batch = block.batch
-        scorer = self.model.scorers[self.method]
-        truth = block.frame[self.truth]
-        weight = read_weights(block.frame, self.model.weight)
-        link = links.find(batch.group, links.targets.find(truth))
-        pair = np.where(link >= 0, link - batch.first, 0) + batch.start[:-1]
-        p = batch.scored(scorer).probability[pair]
-        hit = pair == batch.best(scorer)
-        rows = pl.DataFrame(
-            {"p": p * (link >= 0), "hit": 1.0 * hit * (link >= 0), "weight": weight}
-        )
-        return rows.filter(
-            as_codes(truth, links.targets.missing_codes).is_not_null()
-            & (weight > 0)
-            & rows["p"].is_not_nan()
-        )
-
-
 def _model_error(
     model: Model, data: Table, target: Any, error_type: str, method: str | None
 ) -> measures.PredictionError:
@@ -133,5 +87,5 @@ def _model_error(
         truth = as_series(target, _TRUTH)
         require_same_length(truth, frame.height, "rows of data")
         frame, target = frame.with_columns(truth), _TRUTH
-    rows = apply(_Truths(model, model.method(method), target or model.target), frame)
+    rows = judge_rows(model, frame, target or model.target, model.method(method))
     return measures.reduce_errors(rows.lazy(), measure, True, frame.height)

@@ -72,7 +72,7 @@ def listed(values: Iterable[object], most: int = 5) -> str:
     return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: float, noun: str) -> str:
     """Write "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -4,14 +4,17 @@ import os
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, overload
+
+import polars as pl
 
 from c2c_fast.apply.run import apply, make_step
-from c2c_fast.encoding.frames import Table, as_eager, as_frame
+from c2c_fast.encoding.frames import EagerTable, Table, as_eager, as_frame
 from c2c_fast.errors import counted
 from c2c_fast.evaluate.report import Report
 from c2c_fast.evaluate.scoring import score_model
 from c2c_fast.fit.state import ModelState
+from c2c_fast.parallel.streams import Frame
 from c2c_fast.persistence.archive import read_model_file, write_model_file
 
 
@@ -39,9 +42,27 @@ class Model(ModelState):
         sizes = f"{counted(len(links.sources), 'group')}, {counted(len(links.targets), 'code')}"
         return "\n".join([f"<Model: {sizes}; methods {', '.join(self.methods)}>", *self.notes])
 
-    def _apply(self, rows: Table, how: str, method: str | None, **options: Any) -> Any:
+    def _apply(self, rows: Table, how: str, method: str | None, **options: Any) -> Frame:
         return apply(make_step(self, how, method, **options), as_frame(rows, "rows"))
 
+    @overload
+    def expand(
+        self,
+        rows: pl.LazyFrame,
+        *,
+        prune: str | None = ...,
+        threshold: float = ...,
+        method: str | None = ...,
+    ) -> pl.LazyFrame: ...
+    @overload
+    def expand(
+        self,
+        rows: EagerTable,
+        *,
+        prune: str | None = ...,
+        threshold: float = ...,
+        method: str | None = ...,
+    ) -> pl.DataFrame: ...
     def expand(
         self,
         rows: Table,
@@ -49,7 +70,7 @@ class Model(ModelState):
         prune: str | None = None,
         threshold: float = 0.5,
         method: str | None = None,
-    ) -> Any:
+    ) -> Frame:
         """Return a row per candidate, with a column of probabilities per method.
 
         Adds ``index_c2c`` (the input position), ``g_new_c2c`` (the candidate), ``rep_c2c`` (the
@@ -60,7 +81,11 @@ class Model(ModelState):
         """
         return self._apply(rows, "expand", method, prune=prune, threshold=threshold)
 
-    def predict(self, rows: Table, method: str | None = None) -> Any:
+    @overload
+    def predict(self, rows: pl.LazyFrame, method: str | None = ...) -> pl.LazyFrame: ...
+    @overload
+    def predict(self, rows: EagerTable, method: str | None = ...) -> pl.DataFrame: ...
+    def predict(self, rows: Table, method: str | None = None) -> Frame:
         """Return each row with its best code.
 
         Adds ``g_new_c2c``, its probability ``confidence_c2c``, and ``method_c2c``, which says who
@@ -68,27 +93,53 @@ class Model(ModelState):
         """
         return self._apply(rows, "predict", method)
 
-    def draw(self, rows: Table, method: str | None = None, seed: int = 0) -> Any:
+    @overload
+    def draw(
+        self, rows: pl.LazyFrame, method: str | None = ..., seed: int = ...
+    ) -> pl.LazyFrame: ...
+    @overload
+    def draw(self, rows: EagerTable, method: str | None = ..., seed: int = ...) -> pl.DataFrame: ...
+    def draw(self, rows: Table, method: str | None = None, seed: int = 0) -> Frame:
         """Return each row with one sampled code, in the columns of `predict`.
 
         A draw depends only on the seed and the row's `id`, or its position if it has none.
         """
         return self._apply(rows, "draw", method, seed=seed)
 
+    @overload
+    def totals(
+        self,
+        rows: pl.LazyFrame,
+        by: str | Sequence[str] = ...,
+        values: str | Sequence[str] = ...,
+        method: str | None = ...,
+    ) -> pl.LazyFrame: ...
+    @overload
+    def totals(
+        self,
+        rows: EagerTable,
+        by: str | Sequence[str] = ...,
+        values: str | Sequence[str] = ...,
+        method: str | None = ...,
+    ) -> pl.DataFrame: ...
     def totals(
         self,
         rows: Table,
         by: str | Sequence[str] = (),
         values: str | Sequence[str] = (),
         method: str | None = None,
-    ) -> Any:
+    ) -> Frame:
         """Return the weighted count ``n_c2c``, and the weighted sum of `values`, by `by` and code.
 
         Unmatched rows count under a null code, and a missing value adds nothing.
         """
         return self._apply(rows, "totals", method, by=by, values=values)
 
-    def explain(self, rows: Table, method: str | None = None) -> Any:
+    @overload
+    def explain(self, rows: pl.LazyFrame, method: str | None = ...) -> pl.LazyFrame: ...
+    @overload
+    def explain(self, rows: EagerTable, method: str | None = ...) -> pl.DataFrame: ...
+    def explain(self, rows: Table, method: str | None = None) -> Frame:
         """Return each candidate's ``score``, ``probability`` and ``decision`` = ln(p / (1 − p)).
 
         Where the score is a sum, each term has a column too. Otherwise it is ln p.

@@ -31,7 +31,7 @@ def small_model(small):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make even a small table go through many blocks and threads."""
-    monkeypatch.setattr("c2c_fast.apply.run._PAIRS_PER_BLOCK", 64)
+    monkeypatch.setattr("c2c_fast.apply.blocks.PAIRS_PER_BLOCK", 64)
     monkeypatch.setattr("c2c_fast.apply.run.ROWS_PER_PART", 50)
 
 

@@ -1,9 +1,10 @@
 """The account of a run: where every row went, and the warnings that follow from it."""
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -62,23 +63,17 @@ class Diagnostics:
     def __init__(self, model: ModelState, continuing: "Diagnostics | None" = None) -> None:
         """A run that is `continuing` another, such as an earlier fold, keeps its failures."""
         self.model = model
-        self.counts: Counter[str] = Counter()
-        self.weights = dict.fromkeys(("weight_in", "weight_out", "weight_unmatched"), 0.0)
+        self.counts: defaultdict[str, float] = defaultdict(int)
         self._missed: pl.DataFrame | None = None
         self._failures: dict[str, _Failure] = continuing._failures if continuing else {}
         self._warned: set[str | None] = set()
         self._lock = threading.Lock()
 
-    def add(self, **counts: int) -> None:
-        """Add to some counts of rows."""
+    def add(self, **amounts: float | Decimal) -> None:
+        """Add to some counts of rows, or sums of survey weight."""
         with self._lock:
-            self.counts.update(counts)
-
-    def add_weights(self, **weights: float) -> None:
-        """Add to some sums of survey weight."""
-        with self._lock:
-            for name, weight in weights.items():
-                self.weights[name] += weight
+            for name, amount in amounts.items():
+                self.counts[name] += amount if isinstance(amount, int) else float(amount)
 
     def add_misses(self, values: pl.Series) -> None:
         """Record the codes of rows that have no candidate."""
@@ -163,25 +158,22 @@ class Diagnostics:
 
     def as_dict(self) -> dict[str, float]:
         """Return the figures that a scheduler would check."""
-        counts = self.counts
-        return {
-            "rows_in": counts["rows_in"],
-            "rows_out": counts["rows_out"],
-            "unmatched": counts["unmatched"],
-            "fallen_back": counts["frequency"] + counts["failed"],
-            "single_candidate": counts["single_candidate"],
-            "respelt": counts["respelt"],
-            **self.weights,
-        }
+        counts = self.counts.copy()
+        figures = ["rows_in", "rows_out", "unmatched"]
+        if "method" in counts:  # Across several revisions, no one method decides a row.
+            counts["fallen_back"] = counts["frequency"] + counts["failed"]
+            figures += ["fallen_back", "single_candidate", "respelt"]
+        figures += ["weight_in", "weight_out", "weight_unmatched"]
+        return {name: counts[name] for name in figures}
 
     def summary(self, method: str) -> str:
-        """Return the diagnostics in one line."""
-        counts, figures = self.counts, self.as_dict()
-        label = self.model.scorers[method].label or method
-        respelt = f" {counts['respelt']:,} matched by letter case or zero-padding."
-        return (
-            f"{counted(counts['rows_in'], 'row')} in, {counts['rows_out']:,} out, "
-            f"{counts['unmatched']:,} unmatched, {figures['fallen_back']:,} fallen back to "
-            f"frequency; {counts['method']:,} by {label}, {counts['single_candidate']:,} with a "
-            f"single candidate.{respelt if counts['respelt'] else ''}"
-        )
+        """Return those figures in one line."""
+        figures = self.as_dict()
+        line = "{} in, {rows_out:,} out, {unmatched:,} unmatched"
+        if "fallen_back" in figures:
+            line += ", {fallen_back:,} fallen back to frequency; {:,} by {}, "
+            line += "{single_candidate:,} with a single candidate"
+        if figures.get("respelt"):
+            line += ". {respelt:,} matched by letter case or zero-padding"
+        rows, label = counted(figures["rows_in"], "row"), self.model.scorers[method].label or method
+        return f"{line}.".format(rows, self.counts.get("method"), label, **figures)

@@ -1,57 +1,28 @@
 """Apply a step to rows, block by block. Eager, lazy, the command line and Spark all come here."""
 
-import itertools
 import logging
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
+from c2c_fast.apply.blocks import PAIRS_PER_BLOCK, Block, Part, block_factor, map_blocks
 from c2c_fast.apply.diagnostics import DECIDERS, NO_MATCH, Diagnostics, deciders
 from c2c_fast.apply.pruning import Pruning
-from c2c_fast.apply.steps import Block, Draw, Expand, Explain, Predict, Step
+from c2c_fast.apply.steps import Draw, Expand, Explain, Predict, Step
 from c2c_fast.apply.totals import Totals
-from c2c_fast.encoding.evidence import Schema
-from c2c_fast.encoding.frames import as_names, empty_columns
+from c2c_fast.encoding.frames import Schema, as_names, empty_columns
 from c2c_fast.encoding.misses import label_total
 from c2c_fast.errors import logger, require_choice, require_integer
 from c2c_fast.fit.state import ModelState
-from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import offsets
-from c2c_fast.methods.base import Scorer
+from c2c_fast.methods.base import Batch
 from c2c_fast.parallel.memory import require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, slices, stream, with_positions
 from c2c_fast.parallel.threads import map_in_threads
 
-# A block's probabilities stay in the cache, unless a model per group makes large blocks pay.
-_PAIRS_PER_BLOCK = 1 << 20
-_GROUPWISE_FACTOR = 8
 _STREAMED_BLOCK_BYTES = 1 << 25
-
-
-class _Matched(NamedTuple):
-    frame: pl.DataFrame
-    position: pl.Series
-    group: Array
-
-
-def block_size(scorers: Iterable[Scorer]) -> int:
-    """Return the number of pairs in a block for these scorers."""
-    return _PAIRS_PER_BLOCK * (
-        _GROUPWISE_FACTOR if any(each.is_groupwise for each in scorers) else 1
-    )
-
-
-def cut_blocks(sizes: Array, most_pairs: int) -> list[slice]:
-    """Cut rows of these sizes into one or more equal runs of at most about `most_pairs`."""
-    total = int(sizes.sum())
-    n_blocks = -(-total // most_pairs)
-    if n_blocks < 2:
-        return [slice(0, len(sizes))]
-    ends = np.unique(np.searchsorted(offsets(sizes), np.arange(n_blocks + 1) * total // n_blocks))
-    return [slice(int(low), int(high)) for low, high in itertools.pairwise(ends)]
 
 
 class Run:
@@ -61,19 +32,17 @@ class Run:
         """`empty` names the columns that are all null, whose type then does not matter."""
         model = step.model
         self.step, self.model, self.schema = step, model, schema
-        self.encoder = model.encoder_for(step.methods)
         names.require_unrecoded(schema, step.added_names())
         model.require_columns(schema, step.methods, empty)
         named = [
             model.source,
             model.id,
             model.weight,
-            *self.encoder.columns,
+            *model.encoder_for(step.methods).columns,
             *step.columns_needed(schema),
         ]
         self.columns = list(dict.fromkeys(name for name in named if name and name in schema))
-        self._most_pairs = block_size(model.scorers[name] for name in step.methods)
-        self._most_rows = ROWS_PER_PART * self._most_pairs // _PAIRS_PER_BLOCK
+        self._most_rows = ROWS_PER_PART * block_factor(model, step.methods)
         if not step.visits_pairs:  # Then nothing needs to stay in the cache.
             self._most_rows *= 4
 
@@ -92,9 +61,7 @@ class Run:
                 "`totals`, `predict` or `draw`, which do not expand.",
             )
         is_logged = logger.isEnabledFor(logging.INFO)
-        results = list(
-            self.step.finish(self._results(matched, diagnostics, self._most_pairs, is_logged))
-        )
+        results = list(self.step.finish(self._results(matched, diagnostics, 1, is_logged)))
         result = results[0] if len(results) == 1 else pl.concat(results, rechunk=False)
         diagnostics.announce()
         if is_logged:
@@ -112,12 +79,10 @@ class Run:
 
         With `audit`, the diagnostics also measures weight and who decided each row.
         """
-        most_pairs = self._most_pairs
-        if self.step.expands:
-            share = _STREAMED_BLOCK_BYTES / _PAIRS_PER_BLOCK / self._bytes_per_pair()
-            most_pairs = int(most_pairs * min(share, 1))
+        fitting = _STREAMED_BLOCK_BYTES / PAIRS_PER_BLOCK / self._bytes_per_pair()
+        size = min(fitting, 1) if self.step.expands else 1
         matched = (self._match(*part, diagnostics) for part in parts)
-        for result in self.step.finish(self._results(matched, diagnostics, most_pairs, audit)):
+        for result in self.step.finish(self._results(matched, diagnostics, size, audit)):
             diagnostics.add(rows_out=result.height)
             yield result
 
@@ -152,53 +117,35 @@ class Run:
             sum(8 if dtype.is_numeric() else 16 for dtype in kept) + 32 + 8 * len(self.step.methods)
         )
 
-    def _match(
-        self, frame: pl.DataFrame, position: pl.Series, diagnostics: Diagnostics
-    ) -> _Matched:
+    def _match(self, frame: pl.DataFrame, position: pl.Series, diagnostics: Diagnostics) -> Part:
         links, source = self.model.links, self.model.source
         group, respelt = links.match_groups(frame, source)
         diagnostics.add(rows_in=frame.height, respelt=len(respelt))
         if source is not None and (is_missed := links.is_dead_end.take(group)).any():
             diagnostics.add_misses(label_total(frame.filter(is_missed), source))
-        return _Matched(frame, position, group)
+        return Part(frame, position, group)
 
     def _results(
-        self, matched: Iterable[_Matched], diagnostics: Diagnostics, most_pairs: int, audit: bool
+        self, matched: Iterable[Part], diagnostics: Diagnostics, size: float, audit: bool
     ) -> Iterator[pl.DataFrame]:
-        def work(part: _Matched) -> pl.DataFrame:
-            batch = self.model.batch(
-                lambda: part.frame, part.group, part.position.to_numpy(), self.encoder
-            )
-            block = Block(part.frame, part.position, batch)
-            result = self.step.result(block)
-            diagnostics.add_failures(batch, self.step.methods)
+        step = self.step
+
+        def work(block: Block, batch: Batch) -> pl.DataFrame:
+            result = step.result(block, batch)
             if audit:
-                self._audit(block, result, diagnostics)
+                decider = deciders(self.model, batch, step.method)
+                by_decider = np.bincount(decider, minlength=len(DECIDERS)).tolist()
+                diagnostics.add(**dict(zip(DECIDERS, by_decider, strict=True)))
+                weight = self.model.weights_of(block.frame)
+                diagnostics.add(
+                    weight_in=weight.sum(),
+                    weight_out=step.weight_out(block, batch, result),
+                    weight_unmatched=weight.filter(decider == NO_MATCH).sum(),
+                )
             return result
 
-        def blocks() -> Iterator[_Matched]:
-            for part in matched:
-                if not self.step.visits_pairs:
-                    yield part
-                    continue
-                for rows in cut_blocks(self.model.links.size.take(part.group), most_pairs):
-                    yield _Matched(part.frame[rows], part.position[rows], part.group[rows])
-
-        return map_in_threads(work, blocks())
-
-    def _audit(self, block: Block, result: pl.DataFrame, diagnostics: Diagnostics) -> None:
-        decider = deciders(self.model, block.batch, self.step.method)
-        diagnostics.add(
-            **dict(
-                zip(DECIDERS, np.bincount(decider, minlength=len(DECIDERS)).tolist(), strict=True)
-            )
-        )
-        weight = self.step.weights(block.frame)
-        diagnostics.add_weights(
-            weight_in=float(weight.sum()),
-            weight_out=self.step.weight_out(block, result),
-            weight_unmatched=float(weight.filter(decider == NO_MATCH).sum()),
-        )
+        size = size if step.visits_pairs else math.inf
+        return map_blocks(work, matched, step.methods, diagnostics, size)
 
 
 def apply(step: Step, frame: Frame) -> Frame:

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
+from c2c_fast.apply.blocks import Block
 from c2c_fast.apply.diagnostics import BY_METHOD, DECIDERS, FAILED, NO_MATCH, deciders
 from c2c_fast.apply.pruning import Pruning
-from c2c_fast.encoding.evidence import Schema
-from c2c_fast.encoding.frames import gather
+from c2c_fast.encoding.frames import Schema, gather
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
@@ -20,15 +20,6 @@ from c2c_fast.kernels.pairs import owners, pick_random
 from c2c_fast.methods.base import Batch, safe_log
 from c2c_fast.parallel.threads import cached
 from c2c_fast.priors.rules import PriorScorer
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """Consecutive input rows, their positions in the whole input, and their batch."""
-
-    frame: pl.DataFrame
-    position: pl.Series
-    batch: Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,23 +52,16 @@ class Step(ABC):
         """Return the names of the columns that it adds to the input's."""
 
     @abstractmethod
-    def result(self, block: Block) -> pl.DataFrame:
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         """Return the result for a block."""
 
     def finish(self, results: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """Combine the blocks' results, where that takes more than stacking them."""
         return results
 
-    def weights(self, frame: pl.DataFrame) -> pl.Series:
-        """Return the survey weights of some rows, or ones if they have none."""
-        column = self.model.weight
-        if column is None or column not in frame:
-            return pl.ones(frame.height, eager=True)
-        return frame[column].cast(pl.Float64)
-
-    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
+    def weight_out(self, block: Block, batch: Batch, result: pl.DataFrame) -> float:
         """Measure the survey weight that a block's result holds."""
-        return float(self.weights(result).sum())
+        return float(self.model.weights_of(result).sum())
 
 
 def as_column(name: str, values: Array, may_have_nan: bool = True) -> pl.Series:
@@ -111,8 +95,7 @@ class Expand(Step):
         repeats = links.size[links.group].astype(np.int32)
         return pl.DataFrame({names.CODE: links.code_text, names.REPEATS: repeats, **priors})
 
-    def result(self, block: Block) -> pl.DataFrame:
-        batch = block.batch
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         row = pl.Series(owners(batch.start))
         added = gather(self._by_link, batch.link)
         columns = {column.name: column for column in added}
@@ -129,8 +112,10 @@ class Expand(Step):
         own = block.frame.with_columns(position) if self.keeps_columns else position.to_frame()
         return own[row].hstack(added)
 
-    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
-        return float((result[names.weight_column(self.method)] * self.weights(result)).sum())
+    def weight_out(self, block: Block, batch: Batch, result: pl.DataFrame) -> float:
+        return float(
+            (result[names.weight_column(self.method)] * self.model.weights_of(result)).sum()
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,8 +141,8 @@ class Predict(Step):
         pair = batch.best(scorer)
         return batch.link_at(pair), batch.scored(scorer).probability[pair]
 
-    def result(self, block: Block) -> pl.DataFrame:
-        model, batch = self.model, block.batch
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
+        model = self.model
         link, confidence = self.choose(batch)
         decider = deciders(model, batch, self.method)
         confidence[decider == NO_MATCH] = 0
@@ -199,8 +184,8 @@ class Explain(Step):
     def added_names(self) -> list[str]:
         return []
 
-    def result(self, block: Block) -> pl.DataFrame:
-        batch, scorer = block.batch, self.model.scorers[self.method]
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
+        scorer = self.model.scorers[self.method]
         probability = batch.scored(scorer).probability
         terms = scorer.explain(batch)
         decision = safe_log(probability) - safe_log(np.maximum(1 - probability, 0))
@@ -218,6 +203,6 @@ class Explain(Step):
             ]
         )
 
-    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
-        weight = self.weights(block.frame).gather(owners(block.batch.start))
+    def weight_out(self, block: Block, batch: Batch, result: pl.DataFrame) -> float:
+        weight = self.model.weights_of(block.frame).gather(owners(batch.start))
         return float((result["probability"] * weight).sum())

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
-from c2c_fast.apply.steps import Block, Step
-from c2c_fast.encoding.evidence import Schema
-from c2c_fast.encoding.frames import gather, read_weights, require_column, require_numeric
+from c2c_fast.apply.blocks import Block
+from c2c_fast.apply.steps import Step
+from c2c_fast.encoding.frames import Schema, gather, read_weights, require_column, require_numeric
 from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
@@ -44,17 +44,15 @@ class Totals(Step):
             require_numeric(schema, weight, "the model's `weight`")
         return [*self.by, *self.values, *([weight] if weight else [])]
 
-    def result(self, block: Block) -> pl.DataFrame:
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         frame, scorer = block.frame, self.model.scorers[self.method]
         weight = read_weights(frame, self.model.weight).rename(names.TOTAL)
         sums = [
             frame[name].cast(pl.Float64).fill_nan(0).fill_null(0) * weight for name in self.values
         ]
-        keys = pl.DataFrame(
-            [*(frame[name] for name in self.by), pl.Series(_GROUP, block.batch.group)]
-        )
+        keys = pl.DataFrame([*(frame[name] for name in self.by), pl.Series(_GROUP, batch.group)])
         if not isinstance(scorer, PriorScorer):
-            return self._spread_rows(block.batch, keys, [weight, *sums])
+            return self._spread_rows(batch, keys, [weight, *sums])
         cells = keys.hstack([weight, *sums]).group_by(keys.columns).sum()
         spread, link, _ = self._list_codes(cells)
         share = pl.Series(scorer.probability[link])
@@ -104,5 +102,5 @@ class Totals(Step):
         codes = self.model.links.targets.with_null.gather(table[names.CODE])
         yield table.with_columns(codes.rename(names.CODE))
 
-    def weight_out(self, block: Block, result: pl.DataFrame) -> float:
+    def weight_out(self, block: Block, batch: Batch, result: pl.DataFrame) -> float:
         return float(result[names.TOTAL].sum())

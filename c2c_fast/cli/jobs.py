@@ -11,7 +11,6 @@ from typing import Any
 import click
 import polars as pl
 
-from c2c_fast.apply import names
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.run import Run, make_step
 from c2c_fast.cli.arguments import make_recoder, read_crosswalk, recoder_options
@@ -171,7 +170,7 @@ def _apply(
 
     def results(run: Run, rows: InputRows) -> Iterator[pl.DataFrame]:
         for result in run.streamed(
-            run.parts(rows.frame, diagnostics.counts["rows_in"]), diagnostics, audit=True
+            run.parts(rows.frame, int(diagnostics.counts["rows_in"])), diagnostics, audit=True
         ):
             diagnostics.raise_if_asked(totals=False)
             yield result
@@ -182,14 +181,11 @@ def _apply(
             run = Run(step, rows.frame.collect_schema())
             write_results(
                 results(run, rows), run.result_schema(), rows, output, writer, renaming,
-                lambda: diagnostics.counts["rows_in"],
+                diagnostics,
             )  # fmt: skip
         diagnostics.require_matched(min_match)
     diagnostics.announce()
-    logger.info("%s", diagnostics.summary(step.method))
-    figures = diagnostics.as_dict() | _report_escapes(writer)
-    if given.as_json:
-        _print_json(figures)
+    _report_run(given, diagnostics, step.method, writer)
 
 
 def check(given: SimpleNamespace) -> None:
@@ -246,33 +242,17 @@ def harmonize(given: SimpleNamespace) -> None:
             rows.frame, given.code, given.time, crosswalks, given.direction, train=given.train,
             panel=given.panel, prune=given.prune, threshold=given.threshold, options=options,
         )  # fmt: skip
-    figures = dict.fromkeys(("rows_in", "rows_out", "unmatched", "weight_in", "weight_out"), 0)
-    share = pl.col(names.weight_column(study.models[0].default_method))
-    weight = pl.col(given.weight) if given.weight else pl.lit(1.0)
-    is_first = pl.col(names.INDEX).is_first_distinct()
-
-    def results() -> Iterator[pl.DataFrame]:
-        for result in study.results(study.batches(rows.frame), is_lazy=False):
-            sums = result.select(
-                rows_in=is_first.sum(),
-                rows_out=pl.len(),
-                unmatched=pl.col(names.CODE).is_null().sum(),
-                weight_in=(weight * is_first).sum(),
-                weight_out=(weight * share).sum(),
-            )
-            for name, value in sums.row(0, named=True).items():
-                figures[name] += value
-            yield result
-
+    diagnostics = Diagnostics(study.models[0])
+    results = study.results(study.batches(rows.frame), is_lazy=False, overall=diagnostics)
     with contextlib.ExitStack() as renaming:
-        write_results(
-            results(), study.schema(), rows, output, writer, renaming, lambda: figures["rows_in"]
-        )
-    logger.info(
-        "%s in, %s out, %s unmatched.",
-        counted(figures["rows_in"], "row"),
-        *(f"{figures[n]:,}" for n in ("rows_out", "unmatched")),
-    )
-    figures |= _report_escapes(writer)
+        write_results(results, study.schema(), rows, output, writer, renaming, diagnostics)
+    _report_run(given, diagnostics, diagnostics.model.default_method, writer)
+
+
+def _report_run(
+    given: SimpleNamespace, diagnostics: Diagnostics, method: str, writer: TableWriter
+) -> None:
+    logger.info("%s", diagnostics.summary(method))
+    figures = diagnostics.as_dict() | _report_escapes(writer)
     if given.as_json:
         _print_json(figures)

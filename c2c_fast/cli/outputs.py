@@ -2,11 +2,12 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
+from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.cli.inputs import InputRows
 from c2c_fast.cli.terminal import progress_bar
 from c2c_fast.errors import C2CError, InputError, listed
@@ -54,21 +55,21 @@ def write_results(
     path: Path | None,
     writer: TableWriter,
     renaming: contextlib.ExitStack,
-    rows_done: Callable[[], int],
+    diagnostics: Diagnostics,
 ) -> None:
     """Write a stream of results. A file gets its name when `renaming` closes with no error."""
     bar = None
     if progress.display.get() is not None:
         with reading(rows.name):
             bar = progress_bar(None, rows.frame.select(pl.len()).collect().item(), "Rows")
-    done_before, failures = rows_done(), list[C2CError]()
+    done_before, failures = diagnostics.counts["rows_in"], list[C2CError]()
 
     def restored() -> Iterator[pl.DataFrame]:
         try:
             with reading(rows.name, (pl.exceptions.PolarsError, OSError)):
                 for result in results:
                     if bar is not None:
-                        bar.update(rows_done() - done_before - bar.n)
+                        bar.update(diagnostics.counts["rows_in"] - done_before - bar.n)
                     yield rows.restore(result)
         except C2CError as error:
             failures.append(error)

@@ -1,13 +1,13 @@
 """Learn how features, skills and sectors are numbered, and encode frames that way."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.groups import check_vocabulary
-from c2c_fast.encoding.frames import require_column
+from c2c_fast.encoding.frames import Schema, require_column
 from c2c_fast.encoding.rows import Rows, Tokens
 from c2c_fast.encoding.text import Vocabulary, as_text, distinct_text, is_text, require_scalar
 from c2c_fast.errors import InputError, LimitError, listed
@@ -16,8 +16,6 @@ from c2c_fast.kernels.moments import copy_column
 from c2c_fast.kernels.pairs import offsets
 from c2c_fast.kernels.sparse import keep_known
 from c2c_fast.parallel.partitions import Partitions
-
-Schema = Mapping[str, pl.DataType]
 
 MAX_LEVELS = 100_000
 # The squares of larger numbers overflow when they are summed.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -10,8 +10,17 @@ from c2c_fast.errors import InputError, counted, import_extra, listed, suggestio
 from c2c_fast.kernels import Array
 from c2c_fast.parallel.streams import Frame, collect
 
-# A Polars, pandas, Arrow or DuckDB table, or a mapping of columns.
-Table = Any
+Schema = Mapping[str, pl.DataType]
+
+
+class ArrowTable(Protocol):
+    """A Polars, pandas, Arrow or DuckDB table."""
+
+    def __arrow_c_stream__(self, *args: Any, **kwargs: Any) -> object: ...
+
+
+EagerTable = pl.DataFrame | ArrowTable | Mapping[str, Any]
+Table = EagerTable | pl.LazyFrame
 
 
 def as_frame(table: Table, argument: str) -> Frame:
@@ -31,8 +40,9 @@ def as_frame(table: Table, argument: str) -> Frame:
         )
     if is_pandas:
         import_extra("pyarrow", "pandas", "Reading a pandas table")
-        periods = [name for name, dtype in table.dtypes.items() if str(dtype).startswith("period")]
-        table = table.astype(dict.fromkeys(periods, "string")) if periods else table
+        pandas: Any = table
+        periods = [name for name, dtype in pandas.dtypes.items() if str(dtype).startswith("period")]
+        table = pandas.astype(dict.fromkeys(periods, "string")) if periods else table
     try:
         return pl.DataFrame(table)
     except (ValueError, TypeError, pl.exceptions.PolarsError) as error:

@@ -1,9 +1,11 @@
 """Attach a long table of (posting, skill) rows to postings, as a list column."""
 
+from typing import overload
+
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.frames import Table, as_eager, as_frame, gather, require_column
+from c2c_fast.encoding.frames import EagerTable, Table, as_eager, as_frame, gather, require_column
 from c2c_fast.encoding.text import as_text, require_scalar
 from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.kernels import Array
@@ -13,6 +15,14 @@ from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, collect
 from c2c_fast.parallel.threads import map_in_threads
 
 
+@overload
+def with_skills(
+    postings: pl.LazyFrame, skills: Table, id: str = ..., skill: str = ...
+) -> pl.LazyFrame: ...
+@overload
+def with_skills(
+    postings: EagerTable, skills: Table, id: str = ..., skill: str = ...
+) -> pl.DataFrame: ...
 def with_skills(
     postings: Table, skills: Table, id: str = "general_id", skill: str = "escoskill_level_3"
 ) -> Frame:

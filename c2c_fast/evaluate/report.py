@@ -5,14 +5,14 @@ import os
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-import polars as pl
-
 from c2c_fast.evaluate import text
+from c2c_fast.evaluate.page import render
+from c2c_fast.evaluate.tables import Tables
 from c2c_fast.io.write import replacing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report:
+class Report(Tables):
     """How well each method did on rows that it was not fitted on. Print it for a summary.
 
     Attributes
@@ -37,16 +37,6 @@ class Report:
         How rows were held out, and what else a reader should know.
     """
 
-    groups: pl.DataFrame
-    summary: pl.DataFrame
-    overall: pl.DataFrame
-    calibration: pl.DataFrame
-    weights: pl.DataFrame
-    best: str | None
-    recommended: str | None
-    design: str
-    notes: tuple[str, ...]
-
     @property
     def recommendation(self) -> str:
         """Which method to use and why, in plain words, with any warning."""
@@ -59,8 +49,6 @@ class Report:
 
     def to_html(self) -> str:
         """Return the report as one page that needs no network and runs no script."""
-        from c2c_fast.evaluate.page import render
-
         return render(self)
 
     def write_html(self, path: str | os.PathLike[str]) -> None:

@@ -1,35 +1,28 @@
 """Score methods against known codes, gathering the sums that a `Report` is made of."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
+from c2c_fast.apply.blocks import Block, Part, map_blocks
 from c2c_fast.apply.diagnostics import Diagnostics
-from c2c_fast.apply.run import block_size, cut_blocks
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.codes import as_codes
-from c2c_fast.encoding.evidence import Schema
-from c2c_fast.encoding.frames import (
-    empty_columns,
-    gather,
-    read_weights,
-    require_column,
-    require_numeric,
-)
+from c2c_fast.encoding.frames import empty_columns, read_weights, require_column, require_numeric
 from c2c_fast.encoding.text import row_keys
 from c2c_fast.errors import InputError, counted
 from c2c_fast.evaluate.report import Report
-from c2c_fast.evaluate.tables import COMPARED, OK, MetricSums, build_report
+from c2c_fast.evaluate.tables import COMPARED, OK, MetricSums, build_tables
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.metrics import reduce_rows
+from c2c_fast.kernels.metrics import Summaries, Truths, reduce_rows
+from c2c_fast.kernels.pairs import Pairs
 from c2c_fast.methods.base import Batch
 from c2c_fast.metrics.formulas import METRICS
-from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.priors.rules import PriorScorer
 
 _CONFIDENCE_BINS, _WEIGHT_BINS = 10, 20
@@ -49,6 +42,12 @@ class Cases:
     def __getitem__(self, some: slice | Array) -> "Cases":
         return Cases(*(getattr(self, each.name)[some] for each in fields(self)))
 
+    def as_part(self, frame: pl.DataFrame, model: ModelState) -> Part:
+        """Return the cases' rows, in the columns that the model reads."""
+        used = [name for name in (model.id, *model.encoder.columns) if name and name in frame]
+        narrow = frame.select(pl.selectors.by_name(*dict.fromkeys(used)))
+        return Part(narrow, pl.Series(self.row), self.group, is_indexed=True)
+
     def merged(self, n_links: int) -> tuple["Cases", Array, Array]:
         """Merge the cases of each true link, which a prior cannot tell apart.
 
@@ -62,6 +61,24 @@ class Cases:
         example[place] = np.arange(len(key))
         weight = np.bincount(place, self.weight).astype(np.float64)
         return replace(self[example], weight=weight), count[count > 0], place
+
+
+def judge_cases(
+    model: ModelState, method: str, batch: Batch, cases: Cases
+) -> tuple[pl.DataFrame, Summaries]:
+    """Return each case's numbers for `METRICS`, and sums over all. A failed case has weight 0."""
+    scorer, rows = model.scorers[method], np.empty((5, len(batch)))
+    summaries = Summaries(
+        np.zeros(len(model.links)), np.zeros((3, _CONFIDENCE_BINS)), np.zeros(_WEIGHT_BINS)
+    )
+    # The naive rule guesses at random, so it is right as often as its probability says.
+    best = np.full(len(batch), -1) if method == "naive" else batch.best(scorer)
+    truths = Truths(cases.true_link, best, model.links.is_dead_end[batch.group], cases.weight)
+    reduce_rows(
+        batch.scored(scorer).probability, Pairs(batch.first, batch.start), truths, rows, summaries
+    )
+    columns = ("weight", "p", "hit", "squares", "confidence")
+    return pl.DataFrame(dict(zip(columns, rows, strict=True))), summaries
 
 
 class Evaluator:
@@ -96,25 +113,16 @@ class Evaluator:
         count: Array,
         diagnostics: Diagnostics,
     ) -> dict[str, MetricSums]:
-        targets, encoder = self.links.targets, model.encoder
+        targets = self.links.targets
         # The null code gets a place of its own, apart from true codes that the model never saw.
         link_code = np.append(targets.find(model.links.targets.codes), len(targets) + 1)
         link_code = link_code[model.links.code]
-        used = [name for name in (model.id, *encoder.columns) if name and name in self.frame]
-        frame = self.frame.select(pl.selectors.by_name(*dict.fromkeys(used)))
 
-        def measure_block(some: slice) -> list[MetricSums]:
-            own = cases[some]
-            batch = model.batch(lambda: gather(frame, own.row), own.group, own.row, encoder)
-            diagnostics.add_failures(batch, methods)
-            return [
-                self._measure(model, name, batch, own, count[some], link_code) for name in methods
-            ]
+        def measure(block: Block, batch: Batch) -> list[MetricSums]:
+            own, n_cases = cases[block.span], count[block.span]
+            return [self._measure(model, name, batch, own, n_cases, link_code) for name in methods]
 
-        most_pairs = block_size(model.scorers[name] for name in methods)
-        blocks = map_in_threads(
-            measure_block, cut_blocks(model.links.size[cases.group], most_pairs)
-        )
+        blocks = map_blocks(measure, [cases.as_part(self.frame, model)], methods, diagnostics)
         return dict(zip(methods, map(MetricSums.merge, zip(*blocks, strict=True)), strict=True))
 
     def _measure(
@@ -126,34 +134,23 @@ class Evaluator:
         count: Array,
         link_code: Array,
     ) -> MetricSums:
-        scorer, n_codes = model.scorers[name], len(self.links.targets) + 2
-        rows, expected = np.empty((5, len(batch))), np.zeros(len(link_code))
-        calibration = np.zeros((3, _CONFIDENCE_BINS))
-        histogram = np.zeros(_WEIGHT_BINS)
-        # The naive rule guesses at random, so it is right as often as its probability says.
-        best = np.full(len(batch), -1) if name == "naive" else batch.best(scorer)
-        reduce_rows(
-            batch.scored(scorer).probability, batch.first, batch.start, best, cases.true_link,
-            model.links.is_dead_end[batch.group], cases.weight,
-            rows, expected, calibration, histogram,
-        )  # fmt: skip
-        reduced = pl.DataFrame(
-            dict(zip(("weight", "p", "hit", "squares", "confidence"), rows, strict=True))
-        )
+        n_codes = len(self.links.targets) + 2
+        reduced, summaries = judge_cases(model, name, batch, cases)
+        weight = reduced["weight"]
         losses = reduced.select("confidence", **METRICS)
-        weighted = losses.with_columns(pl.all() * reduced["weight"]).with_columns(
-            reduced["weight"], number=cases.report_group, n_test=count
+        weighted = losses.with_columns(pl.all() * weight).with_columns(
+            weight, number=cases.report_group, n_test=count
         )
-        if not rows[0].all():
+        if not weight.to_numpy().all():
             weighted = weighted.filter(pl.col("weight") > 0)
-        true_weight = np.bincount(cases.report_code, rows[0], n_codes)
+        true_weight = np.bincount(cases.report_code, weight.to_numpy(), n_codes)
         return MetricSums(
-            scorer.complexity,
+            model.scorers[name].complexity,
             weighted.group_by("number").sum(),
             np.array([losses[metric].to_numpy() for metric in COMPARED], np.float32),
-            np.bincount(link_code, expected, n_codes) - true_weight,
-            calibration,
-            histogram,
+            np.bincount(link_code, summaries.expected, n_codes) - true_weight,
+            summaries.calibration,
+            summaries.histogram,
         )
 
     def report(
@@ -169,7 +166,7 @@ class Evaluator:
             keys = row_keys(np.flatnonzero(is_tested), self.frame[id].filter(is_tested))
             unit = np.unique(keys, return_inverse=True)[1][unit]
         figures = {name: MetricSums.merge(parts) for name, parts in self._figures.items()}
-        return build_report(groups, figures, weight, unit, design, tuple(notes))
+        return Report(**vars(build_tables(groups, figures, weight, unit, design, tuple(notes))))
 
 
 def list_groups(links: Links, n_train: Array | None, status: Sequence[str] | Array) -> pl.DataFrame:
@@ -187,24 +184,21 @@ def list_groups(links: Links, n_train: Array | None, status: Sequence[str] | Arr
     )
 
 
-def require_truth(model: ModelState, schema: Schema, truth: str) -> None:
-    """Raise unless rows have the true codes and the weights that scoring needs."""
-    require_column(schema, truth, "`truth`")
+def _known_cases(
+    frame: pl.DataFrame, truth: str, methods: Iterable[str], diagnostics: Diagnostics
+) -> Cases:
+    """List every row that has a true code and a weight."""
+    model, links = diagnostics.model, diagnostics.model.links
+    names.require_unrecoded(frame.columns, [])
+    model.require_columns(frame.schema, methods, empty_columns(frame))
+    require_column(frame.schema, truth, "`truth`")
     if model.weight is not None:
-        require_numeric(schema, model.weight, "the model's `weight`")
+        require_numeric(frame.schema, model.weight, "the model's `weight`")
     if truth == model.source:
         raise InputError(
             f"`truth` and `source` are both {truth!r}. Scoring needs rows with two codes: pass "
             "truth= the column of known codes. With one code per row, use Recoder.evaluate."
         )
-
-
-def score_model(model: ModelState, frame: pl.DataFrame, truth: str) -> Report:
-    """Score every row that has a true code. One with no candidate scores probability 0."""
-    links, diagnostics = model.links, Diagnostics(model)
-    names.require_unrecoded(frame.columns, [])
-    model.require_columns(frame.schema, model.scorers, empty_columns(frame))
-    require_truth(model, frame.schema, truth)
     weight = read_weights(frame, model.weight).to_numpy()
     has_truth = as_codes(frame[truth], links.targets.missing_codes).is_not_null().to_numpy()
     rows = np.flatnonzero(has_truth & (weight > 0))
@@ -215,15 +209,36 @@ def score_model(model: ModelState, frame: pl.DataFrame, truth: str) -> Report:
     diagnostics.add(rows_in=len(rows))
     if model.source is not None and links.is_dead_end[group].any():
         diagnostics.add_misses(frame[model.source].gather(rows[links.is_dead_end[group]]))
-    evaluator, link = Evaluator(frame, links), links.find(group, code)
-    evaluator.add(model, Cases(rows, group, link, group, code, weight[rows]), diagnostics)
+    return Cases(rows, group, links.find(group, code), group, code, weight[rows])
+
+
+def judge_rows(model: ModelState, frame: pl.DataFrame, truth: str, method: str) -> pl.DataFrame:
+    """Return `judge_cases` of the rows that have a true code, and that the method can predict."""
+    diagnostics = Diagnostics(model)
+    cases = _known_cases(frame, truth, [method], diagnostics)
+
+    def judge(block: Block, batch: Batch) -> pl.DataFrame:
+        return judge_cases(model, method, batch, cases[block.span])[0]
+
+    rows = pl.concat(map_blocks(judge, [cases.as_part(frame, model)], [method], diagnostics))
     diagnostics.announce()
+    return rows.filter(pl.col("weight") > 0)
+
+
+def score_model(model: ModelState, frame: pl.DataFrame, truth: str) -> Report:
+    """Score every row that has a true code. One with no candidate scores probability 0."""
+    links, diagnostics = model.links, Diagnostics(model)
+    cases = _known_cases(frame, truth, model.scorers, diagnostics)
+    evaluator = Evaluator(frame, links)
+    evaluator.add(model, cases, diagnostics)
+    diagnostics.announce()
+    n_unlinked = int((cases.true_link < 0).sum())
     remarks = {
-        "have no true code or no weight, and were left out": frame.height - len(rows),
-        "have a true code that is no candidate, and score probability 0": int((link < 0).sum()),
+        "have no true code or no weight, and were left out": frame.height - len(cases.row),
+        "have a true code that is no candidate, and score probability 0": n_unlinked,
     }
     notes = [f"{n:,} of {counted(frame.height, 'row')} {what}." for what, n in remarks.items() if n]
     groups = list_groups(links, None, [OK] * links.n_groups).filter(
-        np.bincount(group, minlength=links.n_groups) > 0
+        np.bincount(cases.group, minlength=links.n_groups) > 0
     )
     return evaluator.report(groups, model.id, f"Scored against column {truth!r}", notes)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from c2c_fast.evaluate.report import Report
 from c2c_fast.kernels import Array
 from c2c_fast.metrics.formulas import METRICS, mean_difference
 from c2c_fast.parallel.threads import map_in_threads
@@ -44,15 +43,30 @@ class MetricSums:
         )
 
 
-def build_report(
+@dataclass(frozen=True, eq=False, repr=False)
+class Tables:
+    """The figures of a `Report`, which describes them."""
+
+    groups: pl.DataFrame
+    summary: pl.DataFrame
+    overall: pl.DataFrame
+    calibration: pl.DataFrame
+    weights: pl.DataFrame
+    best: str | None
+    recommended: str | None
+    design: str
+    notes: tuple[str, ...]
+
+
+def build_tables(
     groups: pl.DataFrame,
     figures: dict[str, MetricSums],
     weight: Array,
     unit: Array,
     design: str,
     notes: tuple[str, ...],
-) -> Report:
-    """Make a report. Each case has a `weight`, and a `unit` that standard errors cluster by."""
+) -> Tables:
+    """Make the tables. Each case has a `weight`, and a `unit` that standard errors cluster by."""
     sums = pl.concat(
         own.by_group.with_columns(method=pl.lit(name)) for name, own in figures.items()
     )
@@ -61,7 +75,7 @@ def build_report(
     comparison = _Comparison(figures, weight, unit)
     overall = comparison.with_differences(_overall(methods, sums, figures))
     best, recommended = comparison.choose(overall)
-    return Report(
+    return Tables(
         by_group,
         _summary(by_group),
         overall,

@@ -10,8 +10,7 @@ from c2c_fast.crosswalk.columns import without_missing
 from c2c_fast.crosswalk.groups import ONLY_GROUP, Links
 from c2c_fast.crosswalk.pairs import orient, sides
 from c2c_fast.encoding.codes import as_codes, tally_codes
-from c2c_fast.encoding.evidence import Schema
-from c2c_fast.encoding.frames import Table, as_eager, read_weights, require_numeric
+from c2c_fast.encoding.frames import Schema, Table, as_eager, read_weights, require_numeric
 from c2c_fast.errors import InputError, counted
 from c2c_fast.fit.coverage import require_coverage
 from c2c_fast.fit.settings import Settings

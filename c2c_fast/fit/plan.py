@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.evidence import Encoder, Schema, require_skills
-from c2c_fast.encoding.frames import Table, read_weights, require_column, require_numeric
+from c2c_fast.encoding.evidence import Encoder, require_skills
+from c2c_fast.encoding.frames import Schema, Table, read_weights, require_column, require_numeric
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.encoding.text import require_scalar, row_keys
 from c2c_fast.errors import InputError, logger

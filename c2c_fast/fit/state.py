@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder, Schema
-from c2c_fast.encoding.frames import require_column
+from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.frames import Schema, require_column
 from c2c_fast.encoding.text import require_scalar, row_keys
 from c2c_fast.errors import require_choice
 from c2c_fast.fit.settings import ON_FAIL, UNMATCHED
@@ -43,6 +43,12 @@ class ModelState:
             return self.default_method
         require_choice("method", name, self.scorers)
         return name
+
+    def weights_of(self, frame: pl.DataFrame) -> pl.Series:
+        """Return the survey weights of some rows, or ones if they have none."""
+        if self.weight is None or self.weight not in frame:
+            return pl.ones(frame.height, eager=True)
+        return frame[self.weight].cast(pl.Float64)
 
     def encoder_for(self, methods: Iterable[str]) -> Encoder:
         """Return an encoder of only the columns that these methods read."""

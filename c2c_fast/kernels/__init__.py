@@ -1,7 +1,6 @@
 """Loops over plain arrays, compiled by Numba. They check no bounds: callers validate.
 
-Most kernels share one layout. Row `r` owns the *pairs* `start[r]:start[r + 1]` of a flat array,
-one per candidate, and those candidates are the *links* from `first[r]` on.
+Most work on one flat array with an element per (row, candidate) pair, laid out as `Pairs` says.
 
 A kernel calls only kernels of its own file, because Numba's disk cache does not notice a change
 in another file.

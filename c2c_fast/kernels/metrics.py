@@ -1,30 +1,38 @@
 """Reduce each row's probabilities to the few numbers that the metrics need."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from c2c_fast.kernels import Array, kernel
+from c2c_fast.kernels.pairs import Pairs
+
+
+class Truths(NamedTuple):
+    """Per row: its true link or -1; its `best` pair, or -1 if it is guessed at random."""
+
+    true_link: Array
+    best: Array
+    is_dead_end: Array
+    weight: Array
+
+
+class Summaries(NamedTuple):
+    """Sums over rows."""
+
+    expected: Array  # the weight that each link gets
+    calibration: Array  # (weight, confidence, hits) × levels of confidence
+    histogram: Array  # of all probabilities
 
 
 @kernel
 def reduce_rows(
-    probability: Array,
-    first: Array,
-    start: Array,
-    best: Array,
-    true_link: Array,
-    is_dead_end: Array,
-    weight: Array,
-    out: Array,
-    expected: Array,
-    calibration: Array,
-    histogram: Array,
+    probability: Array, pairs: Pairs, truths: Truths, out: Array, summaries: Summaries
 ) -> None:
-    """Write (weight, p, hit, squares, confidence) per row, and add the rows to three summaries.
-
-    Those are the `expected` weight per link; (weight, confidence, hits) by level of confidence;
-    and a `histogram` of all probabilities. A row whose `best` is -1 is guessed at random, and one
-    whose probabilities are NaN gets weight 0.
-    """
+    """Write (weight, p, hit, squares, confidence) per row. A row of NaN gets weight 0."""
+    first, start = pairs
+    true_link, best, is_dead_end, weight = truths
+    expected, calibration, histogram = summaries
     n_levels, n_bins = calibration.shape[1], len(histogram)
     for row in range(len(weight)):
         shares, w = probability[start[row] : start[row + 1]], weight[row]

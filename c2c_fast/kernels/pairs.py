@@ -1,10 +1,19 @@
 """Reductions and choices over the flat array of (row, candidate) pairs."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from c2c_fast.kernels import Array, kernel
 
 _STRIDE = 16
+
+
+class Pairs(NamedTuple):
+    """Row `r` owns the pairs `start[r]:start[r + 1]`, whose links run from `first[r]` on."""
+
+    first: Array
+    start: Array
 
 
 def offsets(sizes: Array) -> Array:

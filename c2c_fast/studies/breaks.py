@@ -9,7 +9,7 @@ from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.frames import Table, as_eager, as_frame, require_column, require_numeric
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import require_integer
-from c2c_fast.evaluate.charts import altair, chart_of
+from c2c_fast.evaluate.page import altair, chart_of
 from c2c_fast.studies.weights import main_column
 
 

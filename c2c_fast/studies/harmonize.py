@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ from c2c_fast.apply import names
 from c2c_fast.apply.pruning import Pruning
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.encoding.codes import tally_codes
-from c2c_fast.encoding.frames import Table, as_frame, require_column
+from c2c_fast.encoding.frames import EagerTable, Table, as_frame, require_column
 from c2c_fast.encoding.text import Vocabulary, as_text
 from c2c_fast.errors import C2CError, InputError, listed, require_choice, suggestion
 from c2c_fast.fit.coverage import require_coverage
@@ -29,6 +29,34 @@ _OPTIONS = [
 ]
 
 
+@overload
+def harmonize(
+    data: pl.LazyFrame,
+    code: str = ...,
+    time: str = ...,
+    crosswalks: Mapping[Any, Crosswalk] | None = ...,
+    direction: str = ...,
+    *,
+    train: str = ...,
+    panel: bool = ...,
+    prune: str | None = ...,
+    threshold: float = ...,
+    **options: Any,
+) -> pl.LazyFrame: ...
+@overload
+def harmonize(
+    data: EagerTable,
+    code: str = ...,
+    time: str = ...,
+    crosswalks: Mapping[Any, Crosswalk] | None = ...,
+    direction: str = ...,
+    *,
+    train: str = ...,
+    panel: bool = ...,
+    prune: str | None = ...,
+    threshold: float = ...,
+    **options: Any,
+) -> pl.DataFrame: ...
 def harmonize(
     data: Table,
     code: str = "code",
@@ -41,7 +69,7 @@ def harmonize(
     prune: str | None = None,
     threshold: float = 0.5,
     **options: Any,
-) -> Any:
+) -> Frame:
     """Put all waves of a study in one encoding, as expanded rows in the columns of `Model.expand`.
 
     Every input row keeps total weight 1, and its position as ``index_c2c``. A wave that is in the

@@ -154,11 +154,28 @@ class Study:
             "Stream it instead: pass a LazyFrame and call sink_parquet on the result.",
         )
 
-    def results(self, frames: Iterable[pl.DataFrame], is_lazy: bool) -> Iterator[pl.DataFrame]:
+    def results(
+        self, frames: Iterable[pl.DataFrame], is_lazy: bool, overall: Diagnostics | None = None
+    ) -> Iterator[pl.DataFrame]:
         """Yield the result for each frame, and announce misses as they come or at the end."""
-        crossings = self._crossings()
-        parts = with_positions(frames)
-        for result in map_in_threads(lambda part: self._harmonize(*part, crossings), parts):
+        crossings, model = self._crossings(), self.models[0]
+
+        def harmonize(part: tuple[pl.DataFrame, pl.Series]) -> pl.DataFrame:
+            result = self._harmonize(*part, crossings)
+            if overall is not None:
+                share = result[names.weight_column(model.default_method)]
+                weight, is_null = model.weights_of(result) * share, result[names.CODE].is_null()
+                overall.add(
+                    rows_in=part[0].height,
+                    rows_out=result.height,
+                    unmatched=is_null.sum(),
+                    weight_in=model.weights_of(part[0]).sum(),
+                    weight_out=weight.sum(),
+                    weight_unmatched=weight.filter(is_null).sum(),
+                )
+            return result
+
+        for result in map_in_threads(harmonize, with_positions(frames)):
             if is_lazy:
                 for crossing in crossings:
                     crossing.diagnostics.announce(totals=False)

@@ -1,7 +1,7 @@
 """Reshape the probabilities of expanded rows: prune them, or average several columns."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import overload
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,7 @@ import polars as pl
 from c2c_fast.apply import names
 from c2c_fast.apply.pruning import Pruning
 from c2c_fast.encoding.frames import (
+    EagerTable,
     Table,
     as_frame,
     as_names,
@@ -18,7 +19,7 @@ from c2c_fast.encoding.frames import (
 )
 from c2c_fast.errors import InputError, counted
 from c2c_fast.kernels import Array
-from c2c_fast.methods.ensemble import mix, mixing_weights
+from c2c_fast.methods.ensemble import mixing_weights
 from c2c_fast.methods.registry import BASELINES
 from c2c_fast.parallel.streams import Frame
 
@@ -30,6 +31,24 @@ def main_column(columns: Iterable[str]) -> str:
     return next(others, names.weight_column("freq"))
 
 
+@overload
+def prune(
+    frame: pl.LazyFrame,
+    how: str = ...,
+    column: str | None = ...,
+    by: str | Sequence[str] = ...,
+    *,
+    threshold: float = ...,
+) -> pl.LazyFrame: ...
+@overload
+def prune(
+    frame: EagerTable,
+    how: str = ...,
+    column: str | None = ...,
+    by: str | Sequence[str] = ...,
+    *,
+    threshold: float = ...,
+) -> pl.DataFrame: ...
 def prune(
     frame: Table,
     how: str = "nonzero",
@@ -37,7 +56,7 @@ def prune(
     by: str | Sequence[str] = names.INDEX,
     *,
     threshold: float = 0.5,
-) -> Any:
+) -> Frame:
     """Drop unlikely candidates from expanded rows. Every person keeps their best one.
 
     Each ``wei_*_c2c`` column is rescaled to sum to 1 again, and ``rep_c2c`` is recounted. The rows
@@ -120,13 +139,29 @@ def _require_single_persons(shares: pl.Series, start: Array, keys: Sequence[str]
         )
 
 
+@overload
+def cross(
+    frame: pl.LazyFrame,
+    columns: Sequence[str] | None = ...,
+    weights: Sequence[float] | None = ...,
+    *,
+    name: str = ...,
+) -> pl.LazyFrame: ...
+@overload
+def cross(
+    frame: EagerTable,
+    columns: Sequence[str] | None = ...,
+    weights: Sequence[float] | None = ...,
+    *,
+    name: str = ...,
+) -> pl.DataFrame: ...
 def cross(
     frame: Table,
     columns: Sequence[str] | None = None,
     weights: Sequence[float] | None = None,
     *,
     name: str = "cross",
-) -> Any:
+) -> Frame:
     """Add ``wei_cross_c2c``, the weighted mean of some columns of probabilities.
 
     Parameters
@@ -152,10 +187,11 @@ def cross(
         raise InputError(f"There is a column {added!r} already. Choose another `name`.")
     factors = mixing_weights(weights, len(chosen))
 
-    def add_mean(table: pl.DataFrame) -> pl.DataFrame:
-        members = [table[each].cast(pl.Float64).to_numpy() for each in chosen]
-        return table.with_columns(pl.Series(added, mix(members, factors), nan_to_null=True))
-
-    if isinstance(rows, pl.LazyFrame):
-        return rows.map_batches(add_mean, schema={**schema, added: pl.Float64}, streamable=True)
-    return add_mean(rows)
+    terms = [
+        factor * pl.selectors.by_name(each).as_expr().cast(pl.Float64)
+        for each, factor in zip(chosen, factors, strict=True)
+        if factor
+    ]
+    return rows.with_columns(
+        pl.sum_horizontal(terms, ignore_nulls=False).fill_nan(None).alias(added)
+    )

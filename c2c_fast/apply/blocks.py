@@ -1,0 +1,89 @@
+"""The one loop over blocks of rows, which applying and evaluating share."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.fit.state import ModelState
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import offsets
+from c2c_fast.methods.base import Batch
+from c2c_fast.parallel.threads import cached, map_in_threads
+
+Result = TypeVar("Result")
+
+# A block's probabilities stay in the cache, unless a model per group makes large blocks pay.
+PAIRS_PER_BLOCK = 1 << 20
+_GROUPWISE_FACTOR = 8
+
+
+class Part(NamedTuple):
+    """Rows with their positions and groups. If `is_indexed`, they are `frame[position]`."""
+
+    frame: pl.DataFrame
+    position: pl.Series
+    group: Array
+    is_indexed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The rows in a `span` of a part, and their batch. The rows are fetched only if asked for."""
+
+    part: Part
+    span: slice
+    model: ModelState
+    encoder: Encoder
+
+    @cached
+    def position(self) -> pl.Series:
+        return self.part.position[self.span]
+
+    @cached
+    def frame(self) -> pl.DataFrame:
+        return self.part.frame[self.position if self.part.is_indexed else self.span]
+
+    def make_batch(self) -> Batch:
+        """Return the rows as scorers take them."""
+        group = self.part.group[self.span]
+        return self.model.batch(lambda: self.frame, group, self.position.to_numpy(), self.encoder)
+
+
+def block_factor(model: ModelState, methods: Iterable[str]) -> int:
+    """Return how many times the usual size a block should have for these methods."""
+    return _GROUPWISE_FACTOR if any(model.scorers[name].is_groupwise for name in methods) else 1
+
+
+def map_blocks(
+    work: Callable[[Block, Batch], Result],
+    parts: Iterable[Part],
+    methods: Sequence[str],
+    diagnostics: Diagnostics,
+    size: float = 1,
+) -> Iterator[Result]:
+    """Spread blocks over threads, and record the methods' failures. `size` scales the blocks."""
+    model, encoder = diagnostics.model, diagnostics.model.encoder_for(methods)
+    most_pairs = size * PAIRS_PER_BLOCK * block_factor(model, methods)
+
+    def spans(group: Array) -> list[slice]:
+        sizes = model.links.size.take(group if size < math.inf else group[:0])
+        n_blocks = math.ceil((total := int(sizes.sum())) / most_pairs)
+        if n_blocks < 2:
+            return [slice(0, len(group))]
+        ends = np.searchsorted(offsets(sizes), np.arange(n_blocks + 1) * total // n_blocks)
+        return list(itertools.starmap(slice, itertools.pairwise(np.unique(ends).tolist())))
+
+    def run(block: Block) -> Result:
+        result = work(block, batch := block.make_batch())
+        diagnostics.add_failures(batch, methods)
+        return result
+
+    blocks = (Block(part, span, model, encoder) for part in parts for span in spans(part.group))
+    return map_in_threads(run, blocks)
