@@ -75,7 +75,7 @@ def prediction_error(
 
 
 def _model_error(
-    model: Model, data: Table, target: Any, error_type: str, method: str | None
+    model: Model, data: Table | None, target: Any, error_type: str, method: str | None
 ) -> measures.PredictionError:
     measure = measures.choose_measure(error_type, is_classifier=True)
     if data is None:

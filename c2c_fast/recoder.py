@@ -79,7 +79,7 @@ class Recoder(Settings):
         rows = as_frame(self._no_rows() if train is None else train, "train")
         others = None if apply_to is None else as_source(as_frame(apply_to, "apply_to"))
         model = Model.of(fit_sources(self, as_source(rows), others, counts))
-        if type(train).__weakrefoffset__:
+        if train is not None and type(train).__weakrefoffset__:
             training_tables[model] = weakref.ref(train)
         return model
 

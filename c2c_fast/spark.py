@@ -126,7 +126,7 @@ def fit(recoder: Recoder, df: SparkFrame, apply_to: SparkFrame | Table | None = 
     No rows are collected, but for the bounded sample that `auto` tunes on. Fitting goes over the
     data up to four times, so cache a frame that is costly to compute.
     """
-    if unfit := [part.name for part in recoder.parts if part.needs_rows]:
+    if unfit := [part.name for part in recoder.components if part.needs_rows]:
         raise InputError(
             f"{listed(unfit)} must see the training rows themselves, which Spark does not collect. "
             "Fit on a sample, with recoder.fit(df.sample(0.01).toArrow()), and apply that model "

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import Encoder
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets
-from c2c_fast.methods.base import Batch
+from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.threads import cached, map_in_threads
 
 Result = TypeVar("Result")

@@ -21,8 +21,7 @@ from c2c_fast.errors import (
 )
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
-from c2c_fast.methods.base import Batch
-from c2c_fast.priors.rules import PriorScorer
+from c2c_fast.methods.scorer import Batch
 
 # Who decided a row. The last stands for the method's own label.
 DECIDERS = ("no_match", "single_candidate", "frequency", "failed", "method")
@@ -41,8 +40,8 @@ def deciders(model: ModelState, batch: Batch, method: str) -> Array:
     links = model.links
     decider = np.where(batch.size > 1, np.uint8(BY_METHOD), np.uint8(SINGLE))
     decider[links.is_dead_end.take(batch.group)] = NO_MATCH
-    if not isinstance(model.scorers[method], PriorScorer):
-        scores = batch.scored(model.scorers[method])
+    if model.scorers[method].evidence:
+        scores = batch.predicted(model.scorers[method])
         if scores.informed is not None:
             decider[(decider == BY_METHOD) & ~scores.informed] = FREQUENCY
         if scores.failed is not None and model.on_fail == "na":
@@ -89,10 +88,7 @@ class Diagnostics:
         sources = self.model.links.sources.with_null
         for name in methods:
             scorer = self.model.scorers[name]
-            if (
-                not isinstance(scorer, PriorScorer)
-                and (scores := batch.scored(scorer)).failed is not None
-            ):
+            if scorer.evidence and (scores := batch.predicted(scorer)).failed is not None:
                 with self._lock:
                     failure = self._failures.setdefault(name, _Failure(scores.cause))
                     failure.rows += int(scores.failed.sum())

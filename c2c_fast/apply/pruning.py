@@ -11,7 +11,7 @@ from c2c_fast.errors import require_choice, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import mark_kept, normalise, offsets
 
-RULES = ("nonzero", "highest", "highest1", "morethan")
+_RULES = ("nonzero", "highest", "highest1", "morethan")
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Pruning:
     threshold: float
 
     def __post_init__(self) -> None:
-        require_choice("how", self.how, RULES)
+        require_choice("how", self.how, _RULES)
         require_number("threshold", self.threshold, 0, 1, "[]")
 
     def apply(self, pairs: pl.DataFrame, start: Array, column: str) -> tuple[Array, pl.DataFrame]:

@@ -17,7 +17,7 @@ from c2c_fast.encoding.frames import Schema, as_names, empty_columns
 from c2c_fast.encoding.misses import label_total
 from c2c_fast.errors import logger, require_choice, require_integer
 from c2c_fast.fit.state import ModelState
-from c2c_fast.methods.base import Batch
+from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.memory import require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, slices, stream, with_positions
 from c2c_fast.parallel.threads import map_in_threads

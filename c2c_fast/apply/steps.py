@@ -16,10 +16,9 @@ from c2c_fast.encoding.frames import Schema, gather
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
-from c2c_fast.kernels.pairs import owners, pick_random
-from c2c_fast.methods.base import Batch, safe_log
+from c2c_fast.kernels.pairs import owners, pick_best, pick_random, safe_log
+from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.threads import cached
-from c2c_fast.priors.rules import PriorScorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ class Step(ABC):
     @property
     def visits_pairs(self) -> bool:
         """Whether its work and memory grow with the candidates, and not only with the rows."""
-        return self.expands or not isinstance(self.model.scorers[self.method], PriorScorer)
+        return self.expands or self.model.scorers[self.method].evidence is not None
 
     def columns_needed(self, schema: Schema) -> list[str]:
         """Check and return the input's columns that it reads, beyond the methods' own."""
@@ -88,20 +87,21 @@ class Expand(Step):
         """The columns that depend on the link alone."""
         links = self.model.links
         priors = {
-            names.weight_column(name): scorer.probability
+            names.weight_column(name): scorer.prior.probability
             for name, scorer in self.model.scorers.items()
-            if isinstance(scorer, PriorScorer)
+            if scorer.evidence is None
         }
-        repeats = links.size[links.group].astype(np.int32)
-        return pl.DataFrame({names.CODE: links.code_text, names.REPEATS: repeats, **priors})
+        return pl.DataFrame(
+            {names.CODE: links.code_text, names.REPEATS: links.table["k"], **priors}
+        )
 
     def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         row = pl.Series(owners(batch.start))
         added = gather(self._by_link, batch.link)
         columns = {column.name: column for column in added}
         for name, scorer in self.model.scorers.items():
-            if not isinstance(scorer, PriorScorer):
-                scores = batch.scored(scorer)
+            if scorer.evidence is not None:
+                scores = batch.predicted(scorer)
                 column = names.weight_column(name)
                 columns[column] = as_column(column, scores.probability, scores.failed is not None)
         added = pl.DataFrame([columns[name] for name in self.added_names()[1:]])
@@ -135,11 +135,13 @@ class Predict(Step):
     def choose(self, batch: Batch) -> tuple[Array, Array]:
         """Return the link chosen for each row, and its probability."""
         scorer = self.model.scorers[self.method]
-        if isinstance(scorer, PriorScorer) and len(batch) > self.model.links.n_groups:
-            link = scorer.best_links(self.model.links)[batch.group]
-            return link, scorer.probability[link]
+        if scorer.evidence is None and len(batch) > self.model.links.n_groups:
+            best = np.empty(batch.links.n_groups, np.int64)
+            pick_best(scorer.prior.probability, batch.links.start, best)
+            link = best[batch.group]
+            return link, scorer.prior.probability[link]
         pair = batch.best(scorer)
-        return batch.link_at(pair), batch.scored(scorer).probability[pair]
+        return batch.link_at(pair), batch.predicted(scorer).probability[pair]
 
     def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         model = self.model
@@ -168,7 +170,7 @@ class Draw(Predict):
         return True
 
     def choose(self, batch: Batch) -> tuple[Array, Array]:
-        probability = batch.scored(self.model.scorers[self.method]).probability
+        probability = batch.predicted(self.model.scorers[self.method]).probability
         pair = np.empty(len(batch), np.int64)
         pick_random(probability, batch.start, uniform(batch.keys, self.seed, "draw"), pair)
         return batch.link_at(pair), probability[pair]
@@ -186,7 +188,7 @@ class Explain(Step):
 
     def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         scorer = self.model.scorers[self.method]
-        probability = batch.scored(scorer).probability
+        probability = batch.predicted(scorer).probability
         terms = scorer.explain(batch)
         decision = safe_log(probability) - safe_log(np.maximum(1 - probability, 0))
         columns = {

@@ -15,8 +15,7 @@ from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import add_to_cells, offsets, owners, ranges
-from c2c_fast.methods.base import Batch
-from c2c_fast.priors.rules import PriorScorer
+from c2c_fast.methods.scorer import Batch
 
 _GROUP = "group_c2c"
 
@@ -51,11 +50,11 @@ class Totals(Step):
             frame[name].cast(pl.Float64).fill_nan(0).fill_null(0) * weight for name in self.values
         ]
         keys = pl.DataFrame([*(frame[name] for name in self.by), pl.Series(_GROUP, batch.group)])
-        if not isinstance(scorer, PriorScorer):
+        if scorer.evidence is not None:
             return self._spread_rows(batch, keys, [weight, *sums])
         cells = keys.hstack([weight, *sums]).group_by(keys.columns).sum()
         spread, link, _ = self._list_codes(cells)
-        share = pl.Series(scorer.probability[link])
+        share = pl.Series(scorer.prior.probability[link])
         return self._add_up(
             [spread.with_columns(spread[each.name] * share for each in [weight, *sums])]
         )
@@ -71,7 +70,7 @@ class Totals(Step):
     def _spread_rows(
         self, batch: Batch, keys: pl.DataFrame, amounts: list[pl.Series]
     ) -> pl.DataFrame:
-        probability = batch.scored(self.model.scorers[self.method]).probability
+        probability = batch.predicted(self.model.scorers[self.method]).probability
         # A row with null probabilities goes to the null code, so that its weight is not lost.
         is_null = np.isnan(probability[batch.start[:-1]])
         group = np.where(is_null, self.model.links.n_groups - 1, batch.group)

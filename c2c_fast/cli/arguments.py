@@ -43,7 +43,9 @@ def _method(recipe: str) -> Method:
     name, *settings = recipe.split(":")
     require_choice("A method's name", name, METHODS)
     method: Any = METHODS[name]
-    known = [each.name for each in dataclasses.fields(method) if each.name != "distance"]
+    known = [
+        each.name for each in dataclasses.fields(method) if each.name not in ("distance", "rule")
+    ]
     for key, _, value in (setting.partition("=") for setting in settings):
         if not known:
             raise InputError(f"The method {name!r} has no settings, but was given {key!r}.")

@@ -9,7 +9,7 @@ import polars as pl
 
 from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.codes import CodeList
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import Encoder
 from c2c_fast.encoding.skills import with_skills
 from c2c_fast.encoding.text import as_text, is_text
 from c2c_fast.errors import InputError
@@ -121,9 +121,9 @@ def read_rows(
         listing = collect(pl.concat([table.lazy() for table in tables], how="vertical_relaxed"))
         ids = pl.concat(parts.values()).select(pl.selectors.by_name(given.skills_id))
         lists = with_skills(collect(ids.unique()), listing, given.skills_id, given.skills_column)
-    lists = lists.lazy().rename({"skills": skills})
+    by_id = lists.lazy().rename({"skills": skills})
     joined = {
-        path: frame.join(lists, given.skills_id, "left", nulls_equal=True, maintain_order="left")
+        path: frame.join(by_id, given.skills_id, "left", nulls_equal=True, maintain_order="left")
         for path, frame in parts.items()
     }
     return InputRows(files.name, joined, skills)
@@ -157,8 +157,8 @@ def fitting_kinds(given: SimpleNamespace) -> Kinds:
 
 def applying_kinds(model: ModelState, encoder: Encoder, given: SimpleNamespace) -> Kinds:
     """Return the kinds of the columns that a model and a result read."""
-    kinds: Kinds = dict.fromkeys((model.id, encoder.sector, *(given.by or ())), "text")
-    kinds |= {feature.name: feature.kind for feature in encoder.features}
+    kinds: Kinds = dict.fromkeys((model.id, *(given.by or ())), "text")
+    kinds |= {own.name: own.kind for role in ("sector", "features") for own in encoder.named(role)}
     kinds |= dict.fromkeys((model.weight, *(given.values or ())), "number")
     return kinds | {model.source: "code"}
 

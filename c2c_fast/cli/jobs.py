@@ -162,10 +162,11 @@ def _apply(
         values=given.values or (), prune=given.prune, threshold=given.threshold,
     )  # fmt: skip
     encoder, diagnostics = model.encoder_for(step.methods), Diagnostics(model)
+    skills = next((column.name for column in encoder.named("skills")), None)
     kinds = applying_kinds(model, encoder, given)
     optional = [name for name in (model.id, model.weight) if name not in encoder.columns]
-    files = files or open_files(given.rows, given, kinds, encoder.skills, optional)
-    table = read_rows(files, given, kinds, encoder.skills, {model.source: model.links.sources})
+    files = files or open_files(given.rows, given, kinds, skills, optional)
+    table = read_rows(files, given, kinds, skills, {model.source: model.links.sources})
     writer = TableWriter(given.exact_text)
 
     def results(run: Run, rows: InputRows) -> Iterator[pl.DataFrame]:

@@ -9,7 +9,6 @@ from c2c_fast.crosswalk.pairs import orient
 from c2c_fast.encoding.codes import as_codes, tally_codes
 from c2c_fast.encoding.misses import CAUSES, likely_causes
 from c2c_fast.errors import counted, listed
-from c2c_fast.kernels.clusters import find_clusters
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.streams import Frame
 
@@ -79,13 +78,18 @@ def _with_examples(title: str, values: list[str]) -> str:
 
 def list_clusters(pairs: pl.DataFrame) -> pl.DataFrame:
     """Return the connected sets of codes, each with its kind."""
-    real = pairs.drop_nulls(["old", "new"])
-    old, new = (real[side].rank("dense").cast(pl.Int32).to_numpy() for side in ("old", "new"))
+    links = orient(pairs, "backward")
+    real = pl.DataFrame(
+        {
+            "old": links.sources.with_null.gather(links.group),
+            "new": links.code_text,
+            "cluster": links.cluster,
+        }
+    ).drop_nulls()
     many_old, many_new = (pl.col(side).list.len() > 1 for side in ("old", "new"))
     kind = (many_new + 2 * many_old).replace_strict(dict(enumerate(KINDS)))
     return (
-        real.with_columns(cluster=find_clusters(old, new))
-        .group_by("cluster", maintain_order=True)
+        real.group_by("cluster", maintain_order=True)
         .agg(pl.col("old", "new").unique().sort())
         .select(kind.alias("kind"), "old", "new")
     )

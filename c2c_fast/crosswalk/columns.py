@@ -7,7 +7,7 @@ import polars as pl
 from c2c_fast.encoding.text import MISSING_SPELLINGS, as_text
 from c2c_fast.errors import InputError, listed
 
-Column = str | int | None
+ColumnRef = str | int | None
 SIDES = ("old", "new")
 
 # What publishers write beside a code of which only a part is meant.
@@ -36,7 +36,7 @@ def _other_look(cells: pl.Series) -> str | None:
     return "marks of a partial link" if len(cells) and is_mark.all() else None
 
 
-def require_columns(**given: object) -> dict[str, Column]:
+def require_columns(**given: object) -> dict[str, ColumnRef]:
     """Check the arguments that name columns, and return those of the roles in use."""
     columns = {}
     for role, column in given.items():

@@ -7,8 +7,14 @@ from pathlib import Path
 import polars as pl
 
 from c2c_fast.crosswalk import check as checks
-from c2c_fast.crosswalk.columns import SIDES, Column, require_columns, require_unmarked, split_lists
-from c2c_fast.crosswalk.pairs import Origin, choose_columns, clean, sides
+from c2c_fast.crosswalk.columns import (
+    SIDES,
+    ColumnRef,
+    require_columns,
+    require_unmarked,
+    split_lists,
+)
+from c2c_fast.crosswalk.pairs import Origin, choose_columns, clean, orient
 from c2c_fast.crosswalk.sheets import SheetReader, strip_marks
 from c2c_fast.encoding.codes import CodeList, as_codes
 from c2c_fast.encoding.frames import Table, as_eager, as_frame, require_column, require_numeric
@@ -43,9 +49,9 @@ class Crosswalk:
     def __init__(
         self,
         table: Table,
-        old: Column = None,
-        new: Column = None,
-        share: Column = None,
+        old: ColumnRef = None,
+        new: ColumnRef = None,
+        share: ColumnRef = None,
         *,
         code_separator: str | None = None,
     ) -> None:
@@ -58,9 +64,9 @@ class Crosswalk:
     def read(
         cls,
         path: str | os.PathLike[str],
-        old: Column = None,
-        new: Column = None,
-        share: Column = None,
+        old: ColumnRef = None,
+        new: ColumnRef = None,
+        share: ColumnRef = None,
         sheet: str | int | None = None,
         blank: str | None = None,
         *,
@@ -141,12 +147,14 @@ class Crosswalk:
 
     def groups(self, direction: str = "backward") -> pl.DataFrame:
         """Return each source code as ``group``, with its ``candidates`` and their number ``k``."""
-        source, target = sides(direction)
+        links = orient(self._pairs, direction)
+        candidates = links.code_text.rename("candidates")
         return (
-            self._pairs.drop_nulls(source)
-            .group_by(group=source)
-            .agg(candidates=pl.col(target).drop_nulls().sort(), k=pl.col(target).count())
-            .sort("group")
+            pl.DataFrame({"group": links.sources.with_null.gather(links.group)})
+            .with_columns(candidates)
+            .group_by("group", maintain_order=True)
+            .agg(pl.col("candidates").drop_nulls(), k=pl.col("candidates").count())
+            .drop_nulls("group")
         )
 
     def check(

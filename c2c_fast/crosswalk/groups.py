@@ -1,4 +1,4 @@
-"""Groups and their candidates, as the flat arrays that every method shares."""
+"""Groups and their candidates: one table, and the flat arrays that kernels take from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,11 +7,9 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList
-from c2c_fast.encoding.text import Vocabulary
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import find_links, normalise, offsets, owners, ranges, sort_by_key
 from c2c_fast.parallel.threads import cached
-from c2c_fast.persistence.arrays import require, require_index, require_offsets
 
 # The source code of every row when there is no source column.
 ONLY_GROUP = "all"
@@ -19,7 +17,9 @@ ONLY_GROUP = "all"
 
 @dataclass(frozen=True, eq=False)
 class Links:
-    """Group `g` has the links `start[g]:start[g + 1]`, and link `l` leads to target `code[l]`.
+    """A `table` with a row per link: its ``group``, its candidate's ``code`` and the group's ``k``.
+
+    Group `g` has the links `start[g]:start[g + 1]`, in order of code.
 
     One more group than there are source codes takes the rows whose code is unknown. It, and each
     code with no counterpart, has one link to the null code `len(targets)`. So every row has a
@@ -30,8 +30,7 @@ class Links:
 
     sources: CodeList
     targets: CodeList
-    start: Array
-    code: Array
+    table: pl.DataFrame
     dual_coded: bool
 
     @classmethod
@@ -41,14 +40,27 @@ class Links:
         """Build links from pairs of codes, where null means no counterpart."""
         sources = CodeList.of(source, missing_codes)
         targets = CodeList.of(target, missing_codes)
-        group = sources.vocabulary.exact(source)
-        code = targets.vocabulary.exact(target)
-        real = (group >= 0) & (code >= 0)
-        lonely = np.flatnonzero(np.bincount(group[real], minlength=len(sources) + 1) == 0)
-        width = np.int64(len(targets) + 1)
-        keys = np.unique(np.append(group[real] * width + code[real], lonely * width + len(targets)))
-        start = offsets(np.bincount(keys // width))
-        return cls(sources, targets, start, (keys % width).astype(np.int32), dual_coded)
+        pairs = pl.DataFrame(
+            {"group": sources.vocabulary.exact(source), "code": targets.vocabulary.exact(target)}
+        )
+        real = pairs.filter(pl.col("group") >= 0, pl.col("code") >= 0).unique()
+        groups = pl.DataFrame({"group": np.arange(len(sources) + 1, dtype=np.int32)})
+        table = groups.join(real, "group", "left").fill_null(len(targets)).sort("group", "code")
+        return cls.of_table(sources, targets, table, dual_coded)
+
+    @classmethod
+    def of_table(
+        cls, sources: CodeList, targets: CodeList, table: pl.DataFrame, dual_coded: bool
+    ) -> "Links":
+        """Build links from the sorted columns ``group`` and ``code``."""
+        k = pl.len().over("group").cast(pl.Int32)
+        return cls(sources, targets, table.with_columns(k=k).rechunk(), dual_coded)
+
+    def with_counts(self, count: Array) -> pl.DataFrame:
+        """Return the table with each link's ``count``, and the shares ``naive`` and ``freq``."""
+        naive, total = 1 / pl.col("k"), pl.col("count").sum().over("group")
+        freq = pl.when(total > 0).then(pl.col("count") / total).otherwise(naive)
+        return self.table.with_columns(count=count).with_columns(naive=naive, freq=freq)
 
     def padded_for(
         self, sources: pl.Series | None = None, targets: pl.Series | None = None
@@ -61,25 +73,45 @@ class Links:
         )
 
     def __len__(self) -> int:
-        return len(self.code)
+        return self.table.height
 
     @property
     def n_groups(self) -> int:
-        return len(self.start) - 1
+        return len(self.sources) + 1
 
     @property
     def n_classes(self) -> int:
         return len(self) if self.dual_coded else len(self.targets) + 1
 
     @cached
-    def size(self) -> Array:
-        """Each group's number of links."""
-        return np.diff(self.start)
-
-    @cached
     def group(self) -> Array:
         """Each link's group."""
-        return owners(self.start).view(np.int32)
+        return self.table["group"].to_numpy(writable=True)
+
+    @cached
+    def code(self) -> Array:
+        """Each link's candidate."""
+        return self.table["code"].to_numpy(writable=True)
+
+    @cached
+    def size(self) -> Array:
+        """Each group's number of links."""
+        return np.bincount(self.group)
+
+    @cached
+    def start(self) -> Array:
+        return offsets(self.size)
+
+    @cached
+    def cluster(self) -> Array:
+        """Each link's cluster: a number that it shares with the links that it is connected to."""
+        from scipy.sparse import coo_array, csgraph
+
+        n_nodes = self.n_groups + len(self.targets)
+        is_real = self.code < len(self.targets)
+        ends = self.group[is_real], self.code[is_real] + self.n_groups
+        graph = coo_array((np.ones(len(ends[0])), ends), (n_nodes, n_nodes))
+        return np.asarray(csgraph.connected_components(graph, directed=False)[1][self.group])
 
     @cached
     def label(self) -> Array:
@@ -129,16 +161,3 @@ class Links:
         shares = amounts.astype(np.float64)
         normalise(shares, self.start)
         return shares
-
-    def check(self) -> None:
-        """Validate links that came from a file."""
-        for side in (self.sources, self.targets):
-            check_vocabulary(side.vocabulary)
-        require_offsets(self.start, len(self.sources) + 1, len(self), least=1)
-        require_index(self.code, np.int32, len(self), below=len(self.targets) + 1)
-
-
-def check_vocabulary(vocabulary: Vocabulary) -> None:
-    """Validate a vocabulary that came from a file."""
-    texts = vocabulary.texts
-    require(not texts.has_nulls() and texts.n_unique() == len(texts), "a list with repeated codes")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from c2c_fast.crosswalk.columns import Column, place_codes, without_missing
+from c2c_fast.crosswalk.columns import ColumnRef, place_codes, without_missing
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.frames import require_column, require_numeric
@@ -45,7 +45,7 @@ def orient(
 
 
 def choose_columns(
-    table: pl.DataFrame, columns: Mapping[str, Column]
+    table: pl.DataFrame, columns: Mapping[str, ColumnRef]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Select the columns old, new and perhaps share. Also return their own names."""
     names = table.columns

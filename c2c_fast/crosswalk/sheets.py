@@ -9,7 +9,7 @@ import polars as pl
 
 from c2c_fast.crosswalk.columns import (
     SIDES,
-    Column,
+    ColumnRef,
     holds_codes,
     looks_like_code,
     place_codes,
@@ -52,7 +52,7 @@ class SheetReader:
     """Reads the links of a text file or a spreadsheet, as the user has described it."""
 
     path: Path
-    columns: Mapping[str, Column]
+    columns: Mapping[str, ColumnRef]
     header: bool | None
     blank: str | None
     marks: Sequence[str]
@@ -133,7 +133,7 @@ class SheetReader:
         return next(iter(tables.items()))
 
     def _find(
-        self, grid: Grid, columns: Mapping[str, Column], names: Sequence[str]
+        self, grid: Grid, columns: Mapping[str, ColumnRef], names: Sequence[str]
     ) -> _Found | None:
         header = find_header(grid, names) if names else None
         body = {number: cells for number, cells in grid.items() if number > (header or 0)}
@@ -262,7 +262,7 @@ def _without_repeats(
     return table.filter(~pl.all_horizontal(same))
 
 
-def _place_named(grid: Grid, header: int | None, given: Mapping[str, Column]) -> dict[str, int]:
+def _place_named(grid: Grid, header: int | None, given: Mapping[str, ColumnRef]) -> dict[str, int]:
     """Give the named roles a column. Two roles with one name take its first and second column."""
     place = {role: column for role, column in given.items() if isinstance(column, int)}
     if min(place.values(), default=0) < 0:

@@ -1,71 +1,85 @@
 """Encoded rows: the only form in which methods see data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
+from c2c_fast.encoding.frames import gather
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import fold_columns, fold_sets, mix
 from c2c_fast.kernels.pairs import offsets, ranges
+from c2c_fast.kernels.sparse import Tokens
+
+# What a field makes of its columns: a row of numbers or a set of tokens per row, or the columns.
+Values = Array | Tokens | pl.DataFrame
+
+LABELS = ("label", "weight", "unit")
 
 
-@dataclass(frozen=True, eq=False)
-class Tokens:
-    """A set of small integers per row: row `r` has `ids[start[r]:start[r + 1]]`."""
-
-    start: Array
-    ids: Array
-
-    @classmethod
-    def of_columns(cls, levels: Array, n_levels: Sequence[int]) -> "Tokens":
-        """Number the levels of several columns consecutively, leaving out missing ones (-1)."""
-        ids = levels + offsets(np.array(n_levels, np.int64))[:-1].astype(np.int32)
-        if levels.min(initial=0) >= 0:
-            return cls(np.arange(len(levels) + 1) * levels.shape[1], ids.ravel())
-        return cls(offsets((levels >= 0).sum(axis=1)), ids[levels >= 0])
-
-    @property
-    def sizes(self) -> Array:
-        return np.diff(self.start)
-
-    def __getitem__(self, index: Array) -> "Tokens":
-        start = offsets(self.sizes[index])
-        return Tokens(start, self.ids[ranges(self.start[index], start)])
+def as_tokens(levels: Array, n_levels: Sequence[int]) -> Tokens:
+    """Number the levels of several columns consecutively, leaving out missing ones (-1)."""
+    ids = levels + offsets(np.array(n_levels, np.int64))[:-1].astype(np.int32)
+    none = np.zeros(len(levels), np.int32)
+    if levels.min(initial=0) >= 0:
+        return Tokens(np.arange(len(levels) + 1) * levels.shape[1], ids.ravel(), none)
+    return Tokens(offsets((levels >= 0).sum(axis=1)), ids[levels >= 0], none)
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The evidence of some rows. Missing numbers are NaN; missing or unseen levels are -1."""
+    """The evidence of some rows, by field. Missing numbers are NaN; unknown levels are -1."""
 
-    numbers: Array  # rows × numeric features
-    levels: Array  # rows × other features
-    skills: Tokens  # distinct known skills
-    n_skills: Array  # distinct skills, the unknown ones included
-    sector: Array
+    fields: Mapping[str, Any]  # of `Values`
 
     def __len__(self) -> int:
         return len(self.sector)
 
+    @property
+    def sector(self) -> Array:
+        return np.asarray(self.fields["sector"])
+
+    @property
+    def numbers(self) -> Array:
+        return np.asarray(self.fields["numbers"])
+
+    @property
+    def levels(self) -> Array:
+        return np.asarray(self.fields["levels"])
+
+    @property
+    def skills(self) -> Tokens:
+        return Tokens(*self.fields["skills"])
+
+    def with_fields(self, **fields: Values) -> Self:
+        """Return the rows with other values in some fields."""
+        return replace(self, fields={**self.fields, **fields})
+
     def take(self, index: Array) -> Self:
         """Return the rows at the given positions."""
-        return replace(
-            self, **{each.name: getattr(self, each.name)[index] for each in fields(self)}
-        )
+        return type(self)({name: _take(values, index) for name, values in self.fields.items()})
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         """Stack rows."""
-        names = [each.name for each in fields(cls)]
-        return cls(**{name: _stack([getattr(part, name) for part in parts]) for name in names})
+        return cls({name: _stack([own.fields[name] for own in parts]) for name in parts[0].fields})
 
     def evidence_keys(self) -> Array:
-        """Hash each row's evidence."""
-        keys = self.sector.astype(np.uint64)
-        fold_columns(self.numbers.view(np.uint64), keys)
-        fold_columns(self.levels.astype(np.uint64), keys)
-        fold_sets(self.skills.start, self.skills.ids, keys)
+        """Hash each row's encoded evidence."""
+        keys = np.zeros(len(self), np.uint64)
+        for name, values in self.fields.items():
+            if isinstance(values, Tokens):
+                fold_sets(values.start, values.ids, keys)
+            elif isinstance(values, np.ndarray) and name not in LABELS:
+                words = (
+                    values.view(np.uint64) if values.dtype == float else values.astype(np.uint64)
+                )
+                if words.ndim == 1:
+                    keys ^= words
+                else:
+                    fold_columns(words, keys)
         return keys
 
     @property
@@ -78,11 +92,21 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows(Rows):
-    """Training rows, each with a class and a positive weight."""
+    """Training rows, which have the further fields in `LABELS`."""
 
-    label: Array
-    weight: Array
-    unit: Array  # the hash of the row's id, or 0 if it has none
+    @property
+    def label(self) -> Array:
+        """Each row's class."""
+        return np.asarray(self.fields["label"])
+
+    @property
+    def weight(self) -> Array:
+        return np.asarray(self.fields["weight"])
+
+    @property
+    def unit(self) -> Array:
+        """The hash of each row's id, or 0 if it has none."""
+        return np.asarray(self.fields["unit"])
 
     def content_keys(self) -> Array:
         """Hash each row's class, weight and evidence: an order that is not the input's."""
@@ -91,7 +115,17 @@ class LabelledRows(Rows):
         return mix(self.evidence_keys() ^ (self.label.astype(np.uint64) << np.uint64(32) | weight))
 
 
+def _take(values: Values, index: Array) -> Values:
+    if isinstance(values, pl.DataFrame):
+        return gather(values, index) if values.width else values
+    if not isinstance(values, Tokens):
+        return np.asarray(values[index])
+    start = offsets(values.sizes[index])
+    return Tokens(start, values.ids[ranges(values.start[index], start)], values.n_unknown[index])
+
+
 def _stack(parts: list[Any]) -> Any:
     if not isinstance(parts[0], Tokens):
-        return np.concatenate(parts)
-    return Tokens(offsets(_stack([p.sizes for p in parts])), _stack([p.ids for p in parts]))
+        return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pl.concat(parts)
+    start = offsets(_stack([part.sizes for part in parts]))
+    return Tokens(start, _stack([p.ids for p in parts]), _stack([p.n_unknown for p in parts]))

@@ -20,13 +20,13 @@ from c2c_fast.fit.settings import Settings
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
-from c2c_fast.methods.base import Method
-from c2c_fast.methods.training import Training
+from c2c_fast.methods.base import Method, Training
+from c2c_fast.methods.registry import METHODS
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.progress import track
 from c2c_fast.parallel.streams import Frame, slices
 from c2c_fast.parallel.threads import map_in_threads
-from c2c_fast.priors.rules import Balanced, Share
+from c2c_fast.priors.rules import FREQUENCY_RULES, RULES
 
 _LEAST_ROWS = 5
 _VERIFIED_ROWS = 500
@@ -149,6 +149,7 @@ def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Rep
         raise InputError(f"No row has a code in column {settings.target!r} that is a candidate.")
     population, links = _Population(settings, frame, whole), whole.links
     methods, notes = _judgeable(settings, links.dual_coded)
+    rules = RULES if links.dual_coded else FREQUENCY_RULES
     evaluator, diagnostics = Evaluator(frame, links), None
     n_train, n_tested, n_scored = (np.zeros(links.n_groups, np.int64) for _ in range(3))
     for number, is_test in enumerate(track(test_sides, len(splitting), "Splits")):
@@ -160,10 +161,8 @@ def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Rep
         n_scored += n_test * is_scored
         # With no group to score, a fit on all rows still gives the report its methods.
         parts = partition(frame.filter(~is_test) if is_scored.any() else frame, columns)
-        training = prepare_training(
-            settings, parts, schema, count_classes(settings, parts, schema, whole)
-        )
-        training.assumes_freq = not links.dual_coded
+        classes = count_classes(settings, parts, schema, whole)
+        training = prepare_training(settings, parts, schema, classes, rules=rules)
         require_training(settings, training)
         model = fit_methods(settings, training, methods)
         cases = population.cases(test_rows, is_scored, model)
@@ -184,7 +183,11 @@ def _judgeable(settings: Settings, dual_coded: bool) -> tuple[dict[str, Method],
     methods = settings.named_methods
     if dual_coded:
         return methods, []
-    priors = [name for name, method in methods.items() if isinstance(method, Balanced | Share)]
+    priors = [
+        name
+        for name, method in methods.items()
+        if method in (METHODS["balanced"], METHODS["share"])
+    ]
     notes = [
         "With a crosswalk alone, a row counts in every group that lists its code, as `freq` "
         "assumes. So this judges features and skills, each on the frequency prior, but not priors "
@@ -203,7 +206,7 @@ def _verify(
     cases: Cases,
 ) -> None:
     own = cases[:: max(1, len(cases.row) // _VERIFIED_ROWS)]
-    for part in dict.fromkeys(settings.parts):
+    for part in dict.fromkeys(settings.components):
         part.verify(
             training,
             model.batch(lambda: gather(frame, own.row), own.group, own.row, model.encoder),

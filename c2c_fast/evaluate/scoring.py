@@ -20,10 +20,8 @@ from c2c_fast.evaluate.tables import COMPARED, OK, MetricSums, build_tables
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.metrics import Summaries, Truths, reduce_rows
-from c2c_fast.kernels.pairs import Pairs
-from c2c_fast.methods.base import Batch
+from c2c_fast.methods.scorer import Batch
 from c2c_fast.metrics.formulas import METRICS
-from c2c_fast.priors.rules import PriorScorer
 
 _CONFIDENCE_BINS, _WEIGHT_BINS = 10, 20
 
@@ -74,9 +72,7 @@ def judge_cases(
     # The naive rule guesses at random, so it is right as often as its probability says.
     best = np.full(len(batch), -1) if method == "naive" else batch.best(scorer)
     truths = Truths(cases.true_link, best, model.links.is_dead_end[batch.group], cases.weight)
-    reduce_rows(
-        batch.scored(scorer).probability, Pairs(batch.first, batch.start), truths, rows, summaries
-    )
+    reduce_rows(batch.predicted(scorer).probability, batch.pairs, truths, rows, summaries)
     columns = ("weight", "p", "hit", "squares", "confidence")
     return pl.DataFrame(dict(zip(columns, rows, strict=True))), summaries
 
@@ -92,7 +88,7 @@ class Evaluator:
 
     def add(self, model: ModelState, cases: Cases, diagnostics: Diagnostics) -> None:
         """Score every fitted method on some cases."""
-        priors = [name for name, scorer in model.scorers.items() if isinstance(scorer, PriorScorer)]
+        priors = [name for name, scorer in model.scorers.items() if scorer.evidence is None]
         models = [name for name in model.scorers if name not in priors]
         merged, count, place = cases.merged(len(model.links))
         figures = {

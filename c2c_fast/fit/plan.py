@@ -1,12 +1,14 @@
 """The one path from training rows to fitted methods, for `fit`, `evaluate` and Spark alike."""
 
 import functools
+import itertools
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.evidence import Encoder, require_skills
+from c2c_fast.encoding.fields import FIELDS, Encoder
 from c2c_fast.encoding.frames import Schema, Table, read_weights, require_column, require_numeric
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.encoding.text import require_scalar, row_keys
@@ -15,10 +17,10 @@ from c2c_fast.fit.counts import ClassCounts, count_classes, count_sources, read_
 from c2c_fast.fit.settings import Settings
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
-from c2c_fast.methods.base import Method
+from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.registry import BASELINES, METHODS
-from c2c_fast.methods.training import Training
 from c2c_fast.parallel.partitions import Partitions, Source
+from c2c_fast.priors.rules import RULES, Margins, Rule
 
 
 def training_columns(settings: Settings, schema: Schema) -> list[str]:
@@ -26,34 +28,19 @@ def training_columns(settings: Settings, schema: Schema) -> list[str]:
     require_column(schema, settings.target, "`target`")
     if settings.crosswalk is None and settings.source is not None:
         require_column(schema, settings.source, "`source`")
-    for feature in settings.features:
-        require_column(schema, feature, "a feature")
-    for name, role in ((settings.sector, "`sector`"), (settings.id, "`id`")):
-        if name is not None:
-            require_scalar(name, require_column(schema, name, role))
-    if settings.skills is not None:
-        require_skills(schema, settings.skills)
+    for own in FIELDS.values():
+        for name in settings.columns_of(own.role):
+            if own.role == "features":  # Its type matters only if a method reads it.
+                require_column(schema, name, "a feature")
+            else:
+                own.kind_of(schema, name)
+    if settings.id is not None:
+        require_scalar(settings.id, require_column(schema, settings.id, "`id`"))
     if settings.weight is not None:
         require_numeric(schema, settings.weight, "`weight`")
-    features, skills, sector = _evidence(settings)
-    used = [
-        settings.target,
-        settings.source,
-        settings.weight,
-        settings.id,
-        *features,
-        skills,
-        sector,
-    ]
+    used = [settings.target, settings.source, settings.weight, settings.id]
+    used += itertools.chain(*settings.evidence.values())
     return list(dict.fromkeys(name for name in used if name is not None and name in schema))
-
-
-def _evidence(settings: Settings) -> tuple[tuple[str, ...], str | None, str | None]:
-    return (
-        tuple(settings.features) if "features" in settings.reads else (),
-        settings.skills if "skills" in settings.reads else None,
-        settings.sector if "sector" in settings.reads else None,
-    )
 
 
 def prepare_training(
@@ -63,30 +50,28 @@ def prepare_training(
     classes: ClassCounts,
     source_counts: Array | None = None,
     counts: Table | None = None,
+    rules: Mapping[str, Rule] = RULES,
 ) -> Training:
     """Label and encode the training rows, for the methods to take their sums from."""
     links = classes.links
-    if settings.reads:
+    if settings.evidence:
         # What these functions capture may travel to other machines, so it holds no estimator.
         columns = replace(settings, methods=[])
         labelled = parts.map(functools.partial(_keep_labelled, columns, classes))
-        encoder = Encoder.learn(labelled.map(lambda part: part[0]), schema, *_evidence(settings))
+        encoder = Encoder.learn(labelled.map(lambda part: part[0]), schema, settings.evidence)
         parts = labelled.map(functools.partial(_encode, encoder, settings.id))
     else:  # Priors need only the counts, so no row is labelled or encoded.
-        encoder = Encoder.learn(parts, schema, (), None, None)
-    return Training(
+        encoder = Encoder.of({})
+    margins = Margins(
         links,
-        encoder,
-        parts,
         classes.class_rows,
         classes.class_weight,
         None if counts is None else read_counts(counts, links),
         source_counts,
         read_shares(settings, links),
-        settings.seed,
-        is_weighted=settings.weight is not None,
-        notes=list(classes.notes),
+        list(classes.notes),
     )
+    return Training(margins, rules, encoder, parts, settings.seed, settings.weight is not None)
 
 
 def _keep_labelled(
@@ -107,16 +92,18 @@ def _encode(
     unit = np.zeros(frame.height, np.uint64)
     if id is not None:
         unit = np.where(frame[id].is_null().to_numpy(), unit, row_keys(unit, frame[id]))
-    return LabelledRows(**vars(encoder.encode(frame)), label=label, weight=weight, unit=unit)
+    return LabelledRows(encoder.encode(frame).fields).with_fields(
+        label=label, weight=weight, unit=unit
+    )
 
 
 def require_training(settings: Settings, training: Training) -> None:
     """Refuse a fit that would have nothing to learn from."""
-    if training.class_rows.any():
+    if training.margins.class_rows.any():
         return
-    has_amounts = training.counts.any() or training.share is not None
-    is_only_naive = [part.name for part in settings.parts] == ["naive"]
-    if any(part.needs for part in settings.parts) or not (has_amounts or is_only_naive):
+    has_amounts = training.margins.counts.any() or training.margins.share is not None
+    is_only_naive = [part.name for part in settings.components] == ["naive"]
+    if any(part.needs for part in settings.components) or not (has_amounts or is_only_naive):
         raise InputError(
             f"No training row has a code in column {settings.target!r} that is a candidate, with "
             f"{settings.min_support} or more rows. Check the rows, `direction` and `min_support`; "
@@ -140,7 +127,7 @@ def fit_methods(settings: Settings, training: Training, methods: dict[str, Metho
         int(settings.seed),
         default_method=next(iter(methods), "freq"),
         recipes={name: repr(method) for name, method in everything.items()},
-        notes=tuple(training.notes),
+        notes=tuple(training.margins.notes),
         links=training.links,
         encoder=training.encoder,
         scorers=scorers,

@@ -6,6 +6,7 @@ from typing import Any
 
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.crosswalk.pairs import sides
+from c2c_fast.encoding.fields import FIELDS
 from c2c_fast.encoding.frames import as_names
 from c2c_fast.encoding.text import as_texts
 from c2c_fast.errors import InputError, require_choice, require_integer, require_number
@@ -61,14 +62,20 @@ class Settings:
         return resolve_methods(self.methods)
 
     @cached
-    def parts(self) -> list[Method]:
+    def components(self) -> list[Method]:
         """The methods that do the work: those listed, with each ensemble's members in its place."""
-        return [part for method in self.named_methods.values() for part in method.parts()]
+        return [own for method in self.named_methods.values() for own in method.components()]
+
+    def columns_of(self, role: str) -> tuple[str, ...]:
+        """Return the columns that an argument names."""
+        return as_names(getattr(self, role), role)
 
     @cached
-    def reads(self) -> frozenset[str]:
-        """The kinds of evidence that are named, and that a method uses."""
-        return frozenset(kind for part in self.parts for kind in part.reads if getattr(self, kind))
+    def evidence(self) -> dict[str, tuple[str, ...]]:
+        """The fields that a method uses, each with the columns that are named for it."""
+        used = {name for own in self.components for name in own.fields(self.features)}
+        named = {name: self.columns_of(own.role) for name, own in FIELDS.items() if name in used}
+        return {name: columns for name, columns in named.items() if columns}
 
     def _require_candidates(self) -> None:
         if self.crosswalk is not None and not isinstance(self.crosswalk, Crosswalk):
@@ -91,10 +98,10 @@ class Settings:
                 f"Column {self.target!r} is the target, so as evidence it would give the answer "
                 "away. Remove it from `features` and `sector`."
             )
-        for part in self.parts:
-            if part.needs and not any(getattr(self, kind) for kind in part.needs):
-                wanted = " or ".join(f"`{kind}`" for kind in part.needs)
+        for method in self.components:
+            if method.needs and not any(getattr(self, kind) for kind in method.needs):
+                wanted = " or ".join(f"`{kind}`" for kind in method.needs)
                 raise InputError(
-                    f"The method {part.name!r} needs {wanted}. Name the columns, or pass "
+                    f"The method {method.name!r} needs {wanted}. Name the columns, or pass "
                     "methods=[] for the baselines alone."
                 )

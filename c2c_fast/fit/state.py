@@ -6,15 +6,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import Encoder
 from c2c_fast.encoding.frames import Schema, require_column
-from c2c_fast.encoding.text import require_scalar, row_keys
+from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import require_choice
-from c2c_fast.fit.settings import ON_FAIL, UNMATCHED
 from c2c_fast.kernels import Array
-from c2c_fast.methods.base import Batch, Scorer
-from c2c_fast.persistence.arrays import require
-from c2c_fast.priors.rules import PriorScorer
+from c2c_fast.methods.registry import BASELINES
+from c2c_fast.methods.scorer import Batch, Scorer
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,22 +64,11 @@ class ModelState:
         self, rows: Callable[[], pl.DataFrame], group: Array, position: Array, encoder: Encoder
     ) -> Batch:
         """Make a batch, which fetches and encodes its `rows` only if a scorer asks for them."""
+        stand_in = self.scorers[self.on_fail].prior if self.on_fail in BASELINES else None
 
-        def make_keys() -> Array:
-            frame = rows()
-            return row_keys(position, frame[self.id] if self.id and self.id in frame else None)
+        def ids() -> pl.Series | None:
+            return rows().get_column(self.id, default=None) if self.id else None
 
-        stand_in = self.scorers.get(self.on_fail) if self.on_fail in ("freq", "naive") else None
-        fallback = stand_in.probability if isinstance(stand_in, PriorScorer) else None
         return Batch(
-            self.links, group, lambda: encoder.encode(rows()), make_keys, self.seed, fallback
+            self.links, group, lambda: encoder.encode(rows()), position, ids, self.seed, stand_in
         )
-
-    def check(self) -> None:
-        """Validate everything that came from a file."""
-        require(self.on_fail in ON_FAIL and self.unmatched in UNMATCHED, "an unknown setting")
-        require({"naive", "freq", self.default_method} <= set(self.scorers), "a method missing")
-        self.links.check()
-        self.encoder.check()
-        for scorer in self.scorers.values():
-            scorer.check(self.links, self.encoder)

@@ -1,11 +1,39 @@
 """Gaussian evidence: linear discriminants and independent normal densities."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from c2c_fast.kernels import Array, kernel
+from c2c_fast.kernels.pairs import Pairs
 
 # A variance below this share of its scale is rounding error, or as good as none.
 NEGLIGIBLE = 1e-9
+
+
+class Discriminant(NamedTuple):
+    """A linear score per link, and what is needed to adapt it to rows with missing values."""
+
+    centre: Array  # models × columns
+    precision: Array  # models × columns × columns
+    slope: Array  # columns × links
+    intercept: Array
+
+
+class Covariances(NamedTuple):
+    """A packed lower triangle per model, and the variances that stand in where it has none."""
+
+    packed: Array
+    scale: Array  # per column
+    stand_in: Array  # models × columns
+
+
+class Densities(NamedTuple):
+    """Normal log densities, height − sharpness · (value − mean)², as columns by links."""
+
+    mean: Array
+    sharpness: Array
+    height: Array
 
 
 @kernel
@@ -41,21 +69,15 @@ def _solve(lower: Array, size: int, vector: Array) -> float:
 
 @kernel
 def fit_discriminants(
-    covariance: Array,
-    scale: Array,
-    stand_in: Array,
-    first: Array,
-    last: Array,
-    offset: Array,
-    precision: Array,
-    slope: Array,
-    intercept: Array,
+    covariances: Covariances, first: Array, last: Array, offset: Array, out: Discriminant
 ) -> None:
     """Invert each group's packed covariance, and write its links' linear discriminants.
 
     `offset` holds each link's class mean less its group's centre.
     """
-    size = offset.shape[1]
+    covariance, scale, stand_in = covariances
+    _, precision, slope, intercept = out
+    size, line = offset.shape[1], np.empty(offset.shape[1])
     lower, inverse = np.empty((size, size)), np.empty((size, size))
     for group in range(len(first)):
         for i in range(size):
@@ -72,40 +94,36 @@ def fit_discriminants(
                     total += inverse[i, m] * inverse[j, m]
                 precision[group, i, j] = precision[group, j, i] = total
         for link in range(first[group], last[group]):
-            line = slope[link]
+            line[:] = 0.0
             for i in range(size):
                 for j in range(size):
                     line[j] += precision[group, i, j] * offset[link, i]
             for i in range(size):
+                slope[i, link] = line[i]
                 intercept[link] -= 0.5 * line[i] * offset[link, i]
 
 
 @kernel
 def add_discriminants(
-    values: Array,
-    fitted: Array,
-    first: Array,
-    start: Array,
-    centre: Array,
-    slope: Array,
-    intercept: Array,
-    out: Array,
+    values: Array, model: Array, pairs: Pairs, discriminant: Discriminant, out: Array
 ) -> int:
     """Add each pair's discriminant, taking a missing value to be its group's centre.
 
-    `fitted` is each row's index into `centre`, or -1 to skip it; `slope` is columns by links.
-    Returns the number of missing values, for which `marginalise` must follow.
+    `model` is each row's index into `centre`, or -1 to skip it. Returns the number of missing
+    values, for which `marginalise` must follow.
     """
+    first, start = pairs
+    centre, _, slope, intercept = discriminant
     n_missing = 0
-    for row in range(len(fitted)):
-        if fitted[row] < 0:
+    for row in range(len(model)):
+        if model[row] < 0:
             continue
         scores = out[start[row] : start[row + 1]]
         own = intercept[first[row] :]
         for slot in range(len(scores)):
             scores[slot] += own[slot]
         for column in range(values.shape[1]):
-            distance = values[row, column] - centre[fitted[row], column]
+            distance = values[row, column] - centre[model[row], column]
             if np.isnan(distance):
                 n_missing += 1
                 continue
@@ -117,25 +135,20 @@ def add_discriminants(
 
 @kernel
 def marginalise(
-    values: Array,
-    fitted: Array,
-    first: Array,
-    start: Array,
-    centre: Array,
-    precision: Array,
-    slope: Array,
-    out: Array,
+    values: Array, model: Array, pairs: Pairs, discriminant: Discriminant, out: Array
 ) -> None:
     """Correct `add_discriminants` to the discriminant of the values that each row has.
 
     With precision P, missing columns M and d = row − class mean, the squared distance over the
     other columns is dᵀPd less (Pd)_Mᵀ (P_MM)⁻¹ (Pd)_M, so only an M × M system is solved.
     """
+    first, start = pairs
+    centre, precision, slope, _ = discriminant
     size = values.shape[1]
     missing, lower = np.empty(size, np.int64), np.empty((size, size))
     pull, gap, diagonal = np.empty(size), np.empty(size), np.empty(size)
-    for row in range(len(fitted)):
-        group, n_missing = fitted[row], 0
+    for row in range(len(model)):
+        group, n_missing = model[row], 0
         for column in range(size):
             if group >= 0 and np.isnan(values[row, column]):
                 missing[n_missing] = column
@@ -158,16 +171,10 @@ def marginalise(
 
 
 @kernel
-def add_densities(
-    values: Array,
-    first: Array,
-    start: Array,
-    mean: Array,
-    sharpness: Array,
-    height: Array,
-    out: Array,
-) -> None:
-    """Add height − sharpness · (value − mean)² per column; parameters are columns by links."""
+def add_densities(values: Array, pairs: Pairs, densities: Densities, out: Array) -> None:
+    """Add the log density of each value that a row has."""
+    first, start = pairs
+    mean, sharpness, height = densities
     for row in range(len(first)):
         scores, link = out[start[row] : start[row + 1]], first[row]
         for column in range(values.shape[1]):

@@ -198,3 +198,15 @@ def mark_kept(
             is_best = slot == best or (all_best and segment[slot] == segment[best])
             marks[slot] = is_best or not segment[slot] <= above
             n_kept[row] += marks[slot]
+
+
+def safe_log(values: Array) -> Array:
+    """Take logarithms, with −∞ for 0 and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(values))
+
+
+def ratio(top: Array, bottom: Array | float) -> Array:
+    """Divide where `bottom` is positive, and give 0 elsewhere."""
+    is_positive = np.greater(bottom, 0)
+    return np.where(is_positive, top / np.where(is_positive, bottom, 1), 0.0)

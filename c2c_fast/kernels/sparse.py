@@ -1,13 +1,11 @@
-"""Kernels over sparse tables of tokens: skills, levels and sectors.
+"""Kernels over sparse tables of tokens: skills, levels and sectors."""
 
-Row `r` has the tokens `tokens[token_start[r]:token_start[r + 1]]`. A table lists for token `t`
-the entries `entry_start[t]:entry_start[t + 1]`, in ascending order of their `owner`, which is a
-link or a training row. A group's owners are consecutive, so its entries for a token are one run.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
 from c2c_fast.kernels import Array, kernel
+from c2c_fast.kernels.pairs import Pairs
 
 # Families of centroid rule, by what one of the row's skills adds to the similarity.
 LINEAR, LOG, LOG_ODDS, ROOT, ABSOLUTE, CHI_SQUARE, JENSEN_SHANNON = range(7)
@@ -15,25 +13,94 @@ _CLIP = 2.0**-52
 _INTERCEPT_FREEDOM = 0.25
 
 
-@kernel
-def keep_known(start: Array, tokens: Array, n_known: int, n_all: int, n_distinct: Array) -> int:
-    """Drop repeated, null (-1) and unknown tokens in place, and return how many are left.
+class Tokens(NamedTuple):
+    """A set of small integers per row: row `r` has `ids[start[r]:start[r + 1]]`."""
 
-    `n_distinct` gets each row's number of distinct tokens, the unknown ones included.
+    start: Array
+    ids: Array
+    n_unknown: Array  # per row: its further distinct tokens, which training never saw
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.start)
+
+
+class TokenTable(NamedTuple):
+    """Token `t` has the entries `entry_start[t]:entry_start[t + 1]`, in order of their owner.
+
+    An owner is a link or a training row. A group's are consecutive, so its entries are one run.
     """
+
+    entry_start: Array
+    owner: Array
+    value: Array
+
+
+class TokenTerm(NamedTuple):
+    """For each token of a row, a link scores its `base` for the token's column, plus any entry."""
+
+    table: TokenTable
+    column: Array  # per token
+    base: Array  # columns × links
+
+
+class Profiles(NamedTuple):
+    """A centroid rule's skill profiles: θ = (own count, group's count, 1) · `blend`."""
+
+    counts: TokenTable
+    blend: Array  # 3 × links
+    emphasis: Array  # per skill: the square of its weight
+
+
+class LogisticCases(NamedTuple):
+    """The rows that a regression learns from, which it visits in an `order`."""
+
+    order: Array
+    tokens: Tokens
+    pairs: Pairs
+    true_link: Array
+    cost: Array
+
+
+class Postings(NamedTuple):
+    """Training rows by their skills. Those of model `m` are `start[m]:start[m + 1]`."""
+
+    start: Array
+    entry_start: Array
+    owner: Array
+    n_skills: Array
+    sector: Array
+    slot: Array  # the place of the row's code among the candidates
+    weight: Array
+
+
+class SkillQueries(NamedTuple):
+    """Rows in search of neighbours, each among those of its `model`."""
+
+    order: Array
+    skills: Tokens
+    sector: Array
+    model: Array
+    start: Array  # of their pairs
+
+
+@kernel
+def keep_known(rows: Tokens, n_known: int, n_all: int) -> int:
+    """Drop repeated, null (-1) and unknown tokens in place, and return how many are left."""
+    start, tokens, n_unknown = rows
     last_row = np.empty(n_all, np.int64)
     last_row[:] = -1
     read, kept = 0, 0
-    for row in range(len(n_distinct)):
-        distinct, end = 0, start[row + 1]
+    for row in range(len(n_unknown)):
+        unknown, end = 0, start[row + 1]
         for position in range(read, end):
             token = tokens[position]
             if token >= 0 and last_row[token] != row:
                 last_row[token] = row
-                distinct += 1
+                unknown += token >= n_known
                 tokens[kept] = token
                 kept += token < n_known
-        read, start[row + 1], n_distinct[row] = end, kept, distinct
+        read, start[row + 1], n_unknown[row] = end, kept, unknown
     return kept
 
 
@@ -53,29 +120,18 @@ def _find_run(owner: Array, low: int, high: int, first: int, last: int) -> tuple
 
 
 @kernel
-def add_entries(
-    order: Array,
-    token_start: Array,
-    tokens: Array,
-    first: Array,
-    start: Array,
-    entry_start: Array,
-    owner: Array,
-    value: Array,
-    field: Array,
-    base: Array,
-    power: float,
-    out: Array,
+def add_term(
+    term: TokenTerm, order: Array, rows: Tokens, pairs: Pairs, power: float, out: Array
 ) -> None:
-    """For each of a row's tokens, add its field's `base` and the table's entry to each pair.
-
-    A row's additions are multiplied by its number of tokens to the given `power`.
-    """
+    """Add the scores of the rows in `order`, each times its number of tokens to a `power`."""
+    (entry_start, owner, value), column, base = term
+    token_start, tokens, _ = rows
+    first, start = pairs
     for row in order:
         scores, link = out[start[row] : start[row + 1]], first[row]
         scale = max(token_start[row + 1] - token_start[row], 1) ** power if power else 1.0
         for token in tokens[token_start[row] : token_start[row + 1]]:
-            own = base[field[token], link:]
+            own = base[column[token], link:]
             for slot in range(len(scores)):
                 scores[slot] += scale * own[slot]
             low, high = _find_run(
@@ -86,8 +142,9 @@ def add_entries(
 
 
 @kernel
-def sum_runs(entry_start: Array, owner: Array, value: Array, link_group: Array, out: Array) -> None:
+def sum_runs(table: TokenTable, link_group: Array, out: Array) -> None:
     """Write, for each entry, the sum of its token's entries in its group."""
+    entry_start, owner, value = table
     for token in range(len(entry_start) - 1):
         low, end = entry_start[token], entry_start[token + 1]
         while low < end:
@@ -101,19 +158,7 @@ def sum_runs(entry_start: Array, owner: Array, value: Array, link_group: Array, 
 
 @kernel
 def fit_logistic(
-    order: Array,
-    token_start: Array,
-    tokens: Array,
-    first: Array,
-    start: Array,
-    true_link: Array,
-    cost: Array,
-    log_prior: Array,
-    entry_start: Array,
-    owner: Array,
-    n_epochs: int,
-    value: Array,
-    intercept: Array,
+    cases: LogisticCases, log_prior: Array, n_epochs: int, table: TokenTable, intercept: Array
 ) -> None:
     """Fit a ridge logistic regression whose coefficients are the table's entries.
 
@@ -121,6 +166,8 @@ def fit_logistic(
     of `cost` × token × residual, and each visit moves a row's residuals part of the way to their
     current value: dual coordinate ascent, which needs no learning rate.
     """
+    order, (token_start, tokens, _), (first, start), true_link, cost = cases
+    entry_start, owner, value = table
     low = np.empty(len(tokens), np.int64)
     high = np.empty(len(tokens), np.int64)
     residual, buffer = np.zeros(start[-1]), np.empty(len(log_prior))
@@ -184,20 +231,13 @@ def _vocabulary_term(family: int, theta: float) -> float:
 
 @kernel
 def sum_vocabulary(
-    family: int,
-    emphasis: Array,
-    entry_start: Array,
-    owner: Array,
-    count: Array,
-    link_group: Array,
-    link_start: Array,
-    blend: Array,
-    out: Array,
+    family: int, profiles: Profiles, link_group: Array, link_start: Array, out: Array
 ) -> None:
     """Write each link's sum over all skills of emphasis · θ² (LINEAR) or ln(1 − θ) (LOG_ODDS).
 
     θ is the same for every skill that a group never saw, so only the others are visited.
     """
+    (entry_start, owner, count), blend, emphasis = profiles
     unseen, buffer = np.empty(len(out)), np.empty(len(out))
     total = emphasis.sum()
     for link in range(len(out)):
@@ -243,20 +283,17 @@ def _skill_term(family: int, theta: float, u: float) -> float:
 @kernel
 def sum_row_skills(
     family: int,
-    emphasis: Array,
+    profiles: Profiles,
     order: Array,
-    token_start: Array,
-    tokens: Array,
-    first: Array,
-    start: Array,
-    entry_start: Array,
-    owner: Array,
-    count: Array,
-    blend: Array,
+    rows: Tokens,
+    pairs: Pairs,
     out: Array,
     length: Array,
 ) -> None:
     """Add up each pair's emphasised terms of the row's skills, and each row's emphasis."""
+    (entry_start, owner, count), blend, emphasis = profiles
+    token_start, tokens, _ = rows
+    first, start = pairs
     buffer = np.empty(blend.shape[1])
     for row in order:
         skills = tokens[token_start[row] : token_start[row + 1]]
@@ -274,39 +311,21 @@ def sum_row_skills(
 
 @kernel
 def vote_by_jaccard(
-    order: Array,
-    token_start: Array,
-    tokens: Array,
-    n_distinct: Array,
-    sector: Array,
-    first: Array,
-    last: Array,
-    start: Array,
-    entry_start: Array,
-    owner: Array,
-    member_size: Array,
-    member_sector: Array,
-    member_slot: Array,
-    member_weight: Array,
-    k: int,
-    boost: float,
-    out: Array,
+    queries: SkillQueries, postings: Postings, k: int, boost: float, out: Array
 ) -> None:
-    """Add the votes of each row's `k` most similar training rows among `first:last`.
-
-    Training rows that tie for the last places share them equally.
-    """
+    """Add the votes of each row's `k` most similar training rows. Ties share the last places."""
+    order, (token_start, tokens, n_unknown), sector, model, start = queries
+    bounds, entry_start, owner, member_size, member_sector, member_slot, member_weight = postings
     widest = 0
     for row in order:
-        widest = max(widest, last[row] - first[row])
+        widest = max(widest, bounds[model[row] + 1] - bounds[model[row]])
     shared, met = np.zeros(widest, np.int32), np.empty(widest, np.int32)
     similarity, top = np.empty(widest), np.empty(min(k, widest))
     for row in order:
-        base, n_met = first[row], 0
+        base, last, n_met = bounds[model[row]], bounds[model[row] + 1], 0
+        size = token_start[row + 1] - token_start[row] + n_unknown[row]
         for skill in tokens[token_start[row] : token_start[row + 1]]:
-            low, high = _find_run(
-                owner, entry_start[skill], entry_start[skill + 1], base, last[row]
-            )
+            low, high = _find_run(owner, entry_start[skill], entry_start[skill + 1], base, last)
             for entry in range(low, high):
                 member = owner[entry] - base
                 if shared[member] == 0:
@@ -319,7 +338,7 @@ def vote_by_jaccard(
         top[:places] = 0.0
         for i in range(n_met):
             common, shared[met[i]] = shared[met[i]], 0
-            similarity[i] = common / (n_distinct[row] + member_size[base + met[i]] - common)
+            similarity[i] = common / (size + member_size[base + met[i]] - common)
             if similarity[i] > top[places - 1]:
                 place = places - 1
                 while place > 0 and top[place - 1] < similarity[i]:

@@ -1,26 +1,45 @@
 """Searches of the flattened trees that scikit-learn built: forests and k-d trees."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from c2c_fast.kernels import Array, kernel
 
 
-@kernel
-def vote_by_forest(
-    points: Array,
-    roots: Array,
-    column: Array,
-    threshold: Array,
-    right: Array,
-    vote_start: Array,
-    vote_slot: Array,
-    vote_share: Array,
-    out: Array,
-) -> None:
-    """Add the class shares of the leaf that each point reaches in each tree.
+class Nodes(NamedTuple):
+    """The nodes of decision trees. A node's left child is the next, and a leaf has `column` -1."""
 
-    A node's left child is the next node, and a leaf has `column` -1.
-    """
+    column: Array
+    threshold: Array
+    right: Array  # counted from its forest's first node
+    vote_start: Array
+    vote_slot: Array
+    vote_share: Array
+
+
+class Points(NamedTuple):
+    """Training rows. A point stands for `copies` equal rows, whose weights sum to `weight`."""
+
+    values: Array  # columns × points, so that leaves vectorise
+    copies: Array
+    slot: Array  # the place of the rows' code among the candidates
+    weight: Array
+
+
+class KDTree(NamedTuple):
+    """Node `n` has the children 2n + 1 and 2n + 2, and holds the points `span[n]` in `box[n]`."""
+
+    box: Array
+    span: Array
+
+
+@kernel
+def vote_by_forest(points: Array, roots: Array, nodes: Nodes, first: int, out: Array) -> None:
+    """Add the class shares of the leaf that each point reaches in each tree, from node `first`."""
+    column, threshold = nodes.column[first:], nodes.threshold[first:]
+    right, vote_start = nodes.right[first:], nodes.vote_start[first:]
+    vote_slot, vote_share = nodes.vote_slot, nodes.vote_share
     for root in roots:  # Trees outermost, so that one tree stays in the cache.
         for row in range(len(points)):
             node = root
@@ -39,29 +58,31 @@ def _distance_to_box(point: Array, box: Array) -> float:
 
 
 @kernel
-def vote_by_neighbours(
-    queries: Array,
-    k: int,
-    box: Array,
-    span: Array,
-    first: int,
-    last: int,
-    points: Array,
-    copies: Array,
-    slot: Array,
-    weight: Array,
-    out: Array,
-) -> None:
-    """Add the weights of each query's `k` nearest rows; those tied for last share the places.
+def bound_points(values: Array, first: int, last: int, tree: KDTree) -> None:
+    """Fill a tree that halves the points `first:last` in the order that they have."""
+    box, span = tree
+    span[0, 0], span[0, 1] = first, last
+    for node in range(len(span) // 2):
+        low, high = span[node, 0], span[node, 1]
+        span[2 * node + 1, 0], span[2 * node + 2, 1] = low, high
+        span[2 * node + 1, 1] = span[2 * node + 2, 0] = (low + high) // 2
+    for node in range(len(span)):
+        for column in range(len(values)):
+            least, most = np.inf, -np.inf
+            for value in values[column, span[node, 0] : span[node, 1]]:
+                least, most = min(least, value), max(most, value)
+            box[node, 0, column], box[node, 1, column] = least, most
 
-    Node `n` has the children 2n + 1 and 2n + 2, and holds, inside `box[n]`, the points
-    `span[n]` of those in `first:last`. `points` is columns by points, so that leaves vectorise.
-    A point stands for `copies` equal rows whose weights sum to `weight`.
-    """
+
+@kernel
+def vote_by_neighbours(queries: Array, k: int, tree: KDTree, stored: Points, out: Array) -> None:
+    """Add the weights of each query's `k` nearest rows; those tied for last share the places."""
+    box, span = tree
+    points, copies, slot, weight = stored
     nearest = np.empty(k)
     stack = np.empty(128, np.int64)
     reach = np.empty(128)
-    met = np.empty(last - first, np.int64)
+    met = np.empty(span[0, 1] - span[0, 0], np.int64)
     met_at, in_leaf = np.empty(len(met)), np.empty(len(met))
     slack = 1 + 1e-9  # Distances that are equal on paper differ by rounding.
     for row in range(len(queries)):
@@ -82,7 +103,7 @@ def vote_by_neighbours(
                 reach[depth + 1] = min(to_left, to_right)
                 depth += 2
                 continue
-            low = first + span[node, 0]
+            low = span[node, 0]
             distances = in_leaf[: span[node, 1] - span[node, 0]]
             distances[:] = 0.0
             for column in range(len(query)):

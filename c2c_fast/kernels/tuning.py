@@ -1,4 +1,4 @@
-"""Kernels of `auto`: normal scores, and the fit of its trust in each kind of evidence."""
+"""Kernels of `auto`: normal scores, and the fit of its stacking weights."""
 
 import numpy as np
 

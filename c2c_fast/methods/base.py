@@ -1,40 +1,32 @@
-"""What a method is: settings that fit to a scorer, which gives a batch its probabilities."""
+"""A `Method` is settings that learn a `Scorer` from one fit's `Training`."""
 
-import functools
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.rows import Rows
+from c2c_fast.encoding.fields import Encoder
+from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.hashing import uniform
-from c2c_fast.kernels.pairs import (
-    break_ties,
-    copy_ranges,
-    offsets,
-    pick_best,
-    ranges,
-    softmax,
-    sort_by_key,
-)
+from c2c_fast.kernels.pairs import sort_by_key
+from c2c_fast.methods.scorer import Batch, Evidence, Scorer
+from c2c_fast.parallel.partitions import Partitions
 from c2c_fast.parallel.threads import cached
-from c2c_fast.persistence.arrays import require, require_array, require_index
+from c2c_fast.priors.rules import Margins, Prior, Rule
 
-if TYPE_CHECKING:
-    from c2c_fast.methods.training import Training
+Result = TypeVar("Result")
 
 
 class Method(ABC):
     """The settings of a method. Subclasses are frozen dataclasses: equal ones are fitted once."""
 
-    # The kinds of evidence that it uses where they are named: "features", "skills", "sector".
+    # The fields that it uses, where they have columns.
     reads: ClassVar[tuple[str, ...]] = ()
-    # The kinds of evidence of which it needs at least one.
+    # The arguments of `Recoder` of which it needs at least one.
     needs: ClassVar[tuple[str, ...]] = ()
     # Whether it is fitted on the rows themselves, and not on sums that merge.
     needs_rows: ClassVar[bool] = False
@@ -45,204 +37,104 @@ class Method(ABC):
         """The name in results, unless the user gives another."""
 
     @abstractmethod
-    def fit(self, training: "Training") -> "Scorer":
+    def fit(self, training: "Training") -> Scorer:
         """Learn from the training rows."""
 
-    def parts(self) -> list["Method"]:
+    def fields(self, features: Sequence[str]) -> tuple[str, ...]:
+        """Return the fields that it uses when these features are named."""
+        return self.reads
+
+    def components(self) -> list["Method"]:
         """Return the methods that do its work: itself, unless it combines others."""
         return [self]
 
-    def verify(self, training: "Training", sample: "Batch") -> None:  # noqa: B027
+    def verify(self, training: "Training", sample: Batch) -> None:  # noqa: B027
         """Raise if a self-check fails. `evaluate` calls this before it reports the method."""
 
 
-@dataclass(frozen=True, eq=False)
-class Scores:
-    """A probability per pair, NaN for a row that failed, and what was behind them."""
+@dataclass(frozen=True)
+class PriorOnly(Method):
+    """A prior with no evidence, which gives every row of a group the same probabilities."""
 
-    probability: Array
-    informed: Array | None = None  # Per row, whether evidence decided; None where none is used.
-    failed: Array | None = None  # Per row, filled in by `Batch.scored`.
-    cause: str = "the scores were not finite numbers"
-
-
-class Scorer(ABC):
-    """A fitted method. Subclasses are frozen dataclasses of arrays, which is what gets saved."""
-
-    # The rank among methods, from simple to complex, for the report's recommendation.
-    complexity: ClassVar[int]
-    # The entry in `method_c2c`, if it is not the method's name.
-    label: ClassVar[str | None] = None
-    random_ties: ClassVar[bool] = False
+    rule: str
 
     @property
-    def reads(self) -> tuple[str, ...]:
-        """The kinds of evidence that rows must come with."""
-        return ()
+    def name(self) -> str:
+        return self.rule
+
+    def fit(self, training: "Training") -> Scorer:
+        return Scorer(training.prior(self.rule))
+
+
+@dataclass(eq=False)
+class Training:
+    """The training rows of one fit. Weights have mean 1, and rows of weight 0 are left out."""
+
+    margins: Margins
+    rules: Mapping[str, Rule]
+    encoder: Encoder
+    parts: Partitions  # of LabelledRows
+    seed: int
+    is_weighted: bool
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
-    def is_groupwise(self) -> bool:
-        """Whether each group in a batch has a fixed cost, so that large batches pay."""
-        return False
+    def links(self) -> Links:
+        return self.margins.links
 
-    @abstractmethod
-    def score(self, batch: "Batch") -> Scores:
-        """Give each pair a probability."""
+    def once(self, make: Callable[..., Result], *arguments: Hashable) -> Result:
+        """Return `make(self, *arguments)`, which all methods of this fit share."""
+        if (make, arguments) not in self._memo:
+            self._memo[make, arguments] = make(self, *arguments)
+        result: Result = self._memo[make, arguments]
+        return result
 
-    def explain(self, batch: "Batch") -> dict[str, Array]:
-        """Return each pair's ``score``, and the terms that it is the sum of."""
-        return {"score": safe_log(batch.scored(self).probability)}
+    def prior(self, rule: str) -> Prior:
+        """Return the prior of one of the `rules`."""
+        return self.once(_make_prior, rule)
 
-    def check(self, links: Links, encoder: Encoder) -> None:
-        """Validate a scorer that came from a file. One that can be saved overrides this."""
-        require(False, "a method that cannot be checked")
+    def fit(self, method: Method) -> Scorer:
+        """Fit a method, unless an equal one has been fitted."""
+        return self.once(_fit, method)
 
-
-class Batch:
-    """Rows to score, each with its group. It remembers what scorers share."""
-
-    def __init__(
-        self,
-        links: Links,
-        group: Array,
-        encode: Callable[[], Rows],
-        make_keys: Callable[[], Array],
-        seed: int = 0,
-        fallback: Array | None = None,
-    ) -> None:
-        """`fallback` holds, per link, the probabilities for rows on which a method fails."""
-        self.links, self.group, self.seed = links, group, seed
-        self._encode, self._make_keys, self._fallback = encode, make_keys, fallback
-        self._scores: dict[int, tuple[Scorer, Scores]] = {}
-
-    def __len__(self) -> int:
-        return len(self.group)
+    def summed(self, take: Callable[[LabelledRows], Result]) -> Result:
+        """Take sums from each part of the rows, and add them with `+`."""
+        total: Result = self.parts.reduce(take, operator.add)
+        return total
 
     @cached
-    def rows(self) -> Rows:
-        return self._encode()
+    def rows(self) -> LabelledRows:
+        """All the rows, in order of class and then content, whatever order they came in."""
+        rows = LabelledRows.concat(self.parts.collect())
+        order = np.argsort(rows.content_keys())
+        return rows.take(order[sort_by_key(rows.label[order], 0)[0]])
 
     @cached
-    def keys(self) -> Array:
-        """The hash of each row's id or position."""
-        return self._make_keys()
+    def has_model(self) -> Array:
+        """Whether each group has two trained classes to tell apart. The others take `freq`."""
+        return self.links.count_by_group(self.margins.link_weight > 0) > 1
 
     @cached
-    def size(self) -> Array:
-        """Each row's number of candidates."""
-        return self.links.size.take(self.group)
+    def class_prior(self) -> Prior:
+        """The shares of the training rows, which a classifier's own probabilities rest on."""
+        if self.margins.given_counts is None:
+            return self.prior("freq")
+        return Prior(self.links.shares(self.margins.link_weight))
 
-    @cached
-    def first(self) -> Array:
-        """Each row's first link."""
-        return self.links.start.take(self.group)
-
-    @cached
-    def start(self) -> Array:
-        """The boundaries of each row's pairs."""
-        return offsets(self.size)
-
-    @cached
-    def link(self) -> Array:
-        """Each pair's link."""
-        return ranges(self.first, self.start)
-
-    def per_pair(self, per_link: Array) -> Array:
-        """Copy values per link to each pair."""
-        out = np.empty(self.start[-1])
-        copy_ranges(per_link, self.first, self.start, out)
-        return out
-
-    def link_at(self, pair: Array) -> Array:
-        """Return the link of one pair per row."""
-        return np.asarray(pair - self.start[:-1] + self.first)
-
-    def by_group(self, chosen: Array) -> Array:
-        """Return the chosen rows in order of group, which keeps a group's table in the cache."""
-        rows = np.flatnonzero(chosen)
-        if len(rows) < self.links.n_groups:
-            return rows
-        return np.asarray(rows[sort_by_key(self.group[rows], self.links.n_groups)[0]])
-
-    def scored(self, scorer: Scorer) -> Scores:
-        """Score the batch, once, and fill in the rows that failed."""
-        if id(scorer) not in self._scores:
-            scores = scorer.score(self)
-            failed = np.isnan(scores.probability[self.start[:-1]])
-            if failed.any():
-                if self._fallback is not None:
-                    pairs = np.repeat(failed, self.size)
-                    scores.probability[pairs] = self._fallback[self.link[pairs]]
-                informed = ~failed if scores.informed is None else scores.informed & ~failed
-                scores = replace(scores, informed=informed, failed=failed)
-            self._scores[id(scorer)] = scorer, scores
-        return self._scores[id(scorer)][1]
-
-    def best(self, scorer: Scorer, lottery: str | None = None) -> Array:
-        """Return the pair of each row's best code. Naming a `lottery` breaks ties at random."""
-        probability = self.scored(scorer).probability
-        best = np.empty(len(self), np.int64)
-        pick_best(probability, self.start, best)
-        if lottery or scorer.random_ties:
-            break_ties(
-                probability, self.start, uniform(self.keys, self.seed, lottery or "tie"), best
-            )
-        return best
+    def scorer(self, evidence: Evidence, prior: Prior | None = None) -> Scorer:
+        """Put a classifier on its own prior. Rows without evidence get `freq`."""
+        fallback = None if self.margins.given_counts is None else self.prior("freq")
+        return Scorer(prior or self.class_prior, evidence, fallback)
 
 
-# Adds one term of the score, for the rows in a mask, to an array of pairs.
-Term = Callable[[Batch, Array, Array], None]
+def _make_prior(training: Training, rule: str) -> Prior:
+    return training.rules[rule](training.margins)
 
 
-@dataclass(frozen=True, eq=False)
-class AdditiveScorer(Scorer):
-    """Probabilities are the softmax of a log prior plus terms of evidence."""
-
-    log_prior: Array  # per link
-    fitted: Array  # per group: its number among the groups that have a model, or -1
-
-    @abstractmethod
-    def terms(self) -> dict[str, Term]:
-        """Name the terms."""
-
-    def has_evidence(self, rows: Rows) -> Array:
-        return rows.has_features
-
-    def _informed(self, batch: Batch) -> Array:
-        return np.asarray((self.fitted.take(batch.group) >= 0) & self.has_evidence(batch.rows))
-
-    def score(self, batch: Batch) -> Scores:
-        scores = batch.per_pair(self.log_prior)
-        informed = self._informed(batch)
-        for add_term in self.terms().values():
-            add_term(batch, informed, scores)
-        return Scores(softmax(scores, batch.start), informed)
-
-    def explain(self, batch: Batch) -> dict[str, Array]:
-        terms = {"prior": batch.per_pair(self.log_prior)}
-        informed = self._informed(batch)
-        for name, add_term in self.terms().items():
-            terms[name] = np.zeros(batch.start[-1])
-            add_term(batch, informed, terms[name])
-        return {"score": functools.reduce(np.add, terms.values()), **terms}
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        require_array(self.log_prior, np.float64, len(links))
-        require_index(self.fitted, np.int32, links.n_groups, below=links.n_groups, least=-1)
+def _fit(training: Training, method: Method) -> Scorer:
+    return method.fit(training)
 
 
-def safe_log(values: Array) -> Array:
-    """Take logarithms, with −∞ for 0 and no warning."""
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(values))
-
-
-def ratio(top: Array, bottom: Array | float) -> Array:
-    """Divide where `bottom` is positive, and give 0 elsewhere."""
-    is_positive = np.greater(bottom, 0)
-    return np.where(is_positive, top / np.where(is_positive, bottom, 1), 0.0)
-
-
-def number_groups(has_model: Array) -> Array:
+def number_models(has_model: Array) -> Array:
     """Number the groups that have a model from 0, and give the others -1."""
     return np.where(has_model, np.cumsum(has_model) - 1, -1).astype(np.int32)

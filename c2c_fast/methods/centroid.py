@@ -6,31 +6,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.rows import Rows, Tokens
+from c2c_fast.encoding.rows import Rows, as_tokens
 from c2c_fast.errors import MethodError, require_choice, require_number
 from c2c_fast.kernels import Array, sparse
-from c2c_fast.methods.base import (
-    AdditiveScorer,
-    Batch,
-    Method,
-    Term,
-    number_groups,
-    ratio,
-    safe_log,
-)
-from c2c_fast.methods.token_tables import (
-    TokenTable,
-    TokenTerm,
-    count_tokens,
-    fields_of,
-    skill_counts,
-)
-from c2c_fast.methods.training import Training
+from c2c_fast.kernels.pairs import ratio, safe_log, softmax
+from c2c_fast.kernels.sparse import Profiles, Tokens, TokenTable, TokenTerm, add_term
+from c2c_fast.methods.base import Method, Training, number_models
+from c2c_fast.methods.scorer import AdditiveEvidence, Batch, Evidence, Scorer, Term
+from c2c_fast.methods.token_tables import count_tokens, skill_counts, table_by_link, token_columns
 from c2c_fast.parallel.threads import map_in_threads
-from c2c_fast.persistence.arrays import require, require_array
-from c2c_fast.priors.rules import PriorScorer
+from c2c_fast.priors.rules import Prior
 
 # A fixed number, so that the order of the sums does not depend on the threads.
 _SKILL_RANGES = 16
@@ -85,30 +70,32 @@ class Centroid(Method):
     def name(self) -> str:
         return self.distance
 
-    def fit(self, training: Training) -> "CentroidScorer":
-        size, alpha, beta = training.link_weight, self.smooth_alpha, self.shrink_beta
-        prior = np.where(size > 0, self.prior_weight * safe_log(size + (size == 0)), -np.inf)
-        is_trained = training.link_has_model | (training.links.size[training.links.group] == 1) & (
-            size > 0
-        )
-        return CentroidScorer(
-            np.where(is_trained, prior, safe_log(training.freq)),
-            number_groups(training.has_model),
+    def fit(self, training: Training) -> Scorer:
+        links, size = training.links, training.margins.link_weight
+        own = np.where(size > 0, self.prior_weight * safe_log(size + (size == 0)), -np.inf)
+        is_trained = training.has_model[links.group] | (links.size[links.group] == 1) & (size > 0)
+        log_weight = np.where(is_trained, own, training.prior("freq").log)
+        prior = Prior(softmax(log_weight.copy(), links.start), log_weight)
+        return training.scorer(self._evidence(training, with_sector=True), prior)
+
+    def _evidence(self, training: Training, with_sector: bool) -> Evidence:
+        rule = self.distance, self.smooth_alpha, self.shrink_beta
+        has_sector = with_sector and training.encoder["sector"].columns
+        return CentroidEvidence(
+            number_models(training.has_model),
             self.distance,
-            training.once(_profiles),
-            training.once(_blend, self.distance == "complement_nb", alpha, beta),
-            training.once(_emphasis, self.distance),
-            training.once(_vocabulary_sum, self.distance, alpha, beta),
-            training.once(_sector_term, alpha) if training.encoder.sector else None,
+            _profiles(training, *rule),
+            training.once(_vocabulary_sum, *rule),
+            training.once(_sector_term, self.smooth_alpha) if has_sector else None,
         )
 
     def verify(self, training: Training, sample: Batch) -> None:
         """Confirm that infinite shrinkage reduces this rule to the group's largest class."""
-        limit = replace(self, shrink_beta=math.inf, prior_weight=1).fit(training)
-        modal = PriorScorer(training.freq)
-        chosen = sample.best(replace(limit, sector=None))
+        limit = replace(self, shrink_beta=math.inf)._evidence(training, with_sector=False)
+        modal = Scorer(training.prior("freq"))
+        chosen = sample.best(replace(modal, evidence=limit))
         largest = sample.best(modal)
-        shares = sample.scored(modal).probability
+        shares = sample.predicted(modal).probability
         # Weighted sizes that differ only by rounding may fall either way.
         gap = shares[largest] - shares[chosen]
         wrong = (chosen != largest) & ~(training.is_weighted & (gap < 1e-9))
@@ -120,18 +107,23 @@ class Centroid(Method):
             )
 
 
-def _profiles(training: Training) -> TokenTable:
-    return TokenTable.by_link(training.once(skill_counts), training.links)
+def _counts(training: Training) -> TokenTable:
+    return table_by_link(training.once(skill_counts), training.links)
+
+
+def _profiles(training: Training, distance: str, alpha: float, beta: float) -> Profiles:
+    blend = training.once(_blend, distance == "complement_nb", alpha, beta)
+    return Profiles(training.once(_counts), blend, training.once(_emphasis, distance))
 
 
 def _blend(training: Training, is_complement: bool, alpha: float, beta: float) -> Array:
     """Return the weights, per link, with which θ = (own count, group's count, 1) · weights."""
-    links, n_skills = training.links, len(training.encoder.skill_names)
+    links, n_skills = training.links, training.encoder.n_tokens("skills")
 
     def in_group(values: Array) -> Array:
         return np.asarray(links.sum_by_group(values)[links.group])
 
-    size = training.link_weight
+    size = training.margins.link_weight
     mass = training.once(skill_counts).sum(axis=1)[links.label]
     own = np.ones(len(links))
     of_group = np.zeros(len(links))
@@ -140,18 +132,18 @@ def _blend(training: Training, is_complement: bool, alpha: float, beta: float) -
     if is_complement:
         own, of_group, constant = -own, own, alpha * in_group((size > 0).astype(np.float64))
         size, mass = in_group(size) - size, in_group(mass) - mass
-    trust = ratio(size, size + beta)
+    own_share = ratio(size, size + beta)
     profile = ratio(np.stack([own, of_group, constant]), mass + constant * n_skills)
-    return np.asarray(trust * profile + (1 - trust) * prior)
+    return np.asarray(own_share * profile + (1 - own_share) * prior)
 
 
 def _emphasis(training: Training, distance: str) -> Array:
     """Return the square of each skill's weight."""
     if distance not in ("tfidf_cosine", "balassa_cosine"):
-        return np.ones(len(training.encoder.skill_names))
+        return np.ones(training.encoder.n_tokens("skills"))
     frequency = training.once(skill_counts).sum(axis=0)
     if distance == "tfidf_cosine":
-        return np.asarray(np.log((1 + training.class_weight.sum()) / (1 + frequency)) ** 2)
+        return np.asarray(np.log((1 + training.margins.class_weight.sum()) / (1 + frequency)) ** 2)
     return np.asarray((frequency.sum() / frequency) ** 2)
 
 
@@ -160,49 +152,44 @@ def _vocabulary_sum(training: Training, distance: str, alpha: float, beta: float
     links = training.links
     if distance not in ("bernoulli_nb", "l2") and not distance.endswith("cosine"):
         return np.zeros(len(links))
-    table = training.once(_profiles)
-    emphasis = training.once(_emphasis, distance)
-    blend = training.once(_blend, False, alpha, beta)
+    counts, blend, emphasis = _profiles(training, distance, alpha, beta)
 
     def sum_skills(part: int) -> Array:
         first, last = (end * len(emphasis) // _SKILL_RANGES for end in (part, part + 1))
         out = np.empty(len(links))
-        sparse.sum_vocabulary(
-            DISTANCES[distance], emphasis[first:last], table.entry_start[first:], table.owner,
-            table.value, links.group, links.start, blend, out,
-        )  # fmt: skip
+        own = Profiles(
+            counts._replace(entry_start=counts.entry_start[first:]), blend, emphasis[first:last]
+        )
+        sparse.sum_vocabulary(DISTANCES[distance], own, links.group, links.start, out)
         return out
 
     return np.asarray(np.sum(list(map_in_threads(sum_skills, range(_SKILL_RANGES))), axis=0))
 
 
 def _sector_tokens(rows: Rows, n_sectors: int) -> Tokens:
-    return Tokens.of_columns(rows.sector[:, None], [n_sectors])
+    return as_tokens(rows.sector[:, None], [n_sectors])
 
 
 def _sector_term(training: Training, alpha: float) -> TokenTerm:
-    n_sectors = len(training.encoder.sector_names)
+    n_sectors = training.encoder.n_tokens("sector")
     n_classes = training.links.n_classes
     counts = training.summed(
         lambda rows: count_tokens(_sector_tokens(rows, n_sectors), n_sectors, rows, n_classes)
     )
-    table = TokenTable.by_link(counts, training.links)
-    base = np.log(alpha / (training.link_weight + alpha * max(n_sectors, 1)))
+    table = table_by_link(counts, training.links)
+    base = np.log(alpha / (training.margins.link_weight + alpha * max(n_sectors, 1)))
     return TokenTerm(
-        replace(table, value=np.log1p(table.value / alpha)), fields_of((n_sectors,)), base[None]
+        table._replace(value=np.log1p(table.value / alpha)), token_columns((n_sectors,)), base[None]
     )
 
 
 @dataclass(frozen=True, eq=False)
-class CentroidScorer(AdditiveScorer):
-    """A fitted `Centroid`. Rules share their `profiles`, which are sparse counts."""
+class CentroidEvidence(AdditiveEvidence):
+    """The similarity of skills by one rule. Rules share their profiles' sparse counts."""
 
-    complexity: ClassVar[int] = 2
     label: ClassVar[str] = "centroid"
     distance: str
-    profiles: TokenTable
-    blend: Array
-    emphasis: Array
+    profiles: Profiles
     vocabulary_sum: Array
     sector: TokenTerm | None
 
@@ -210,7 +197,7 @@ class CentroidScorer(AdditiveScorer):
     def reads(self) -> tuple[str, ...]:
         return Centroid.reads
 
-    def has_evidence(self, rows: Rows) -> Array:
+    def is_in(self, rows: Rows) -> Array:
         return rows.skills.sizes > 0
 
     def terms(self) -> dict[str, Term]:
@@ -218,17 +205,15 @@ class CentroidScorer(AdditiveScorer):
 
     def _add_sector(self, batch: Batch, chosen: Array, out: Array) -> None:
         if self.sector is not None:
-            tokens = _sector_tokens(batch.rows, len(self.sector.field))
-            self.sector.add(tokens, np.flatnonzero(chosen), batch, out)
+            tokens = _sector_tokens(batch.rows, len(self.sector.column))
+            add_term(self.sector, np.flatnonzero(chosen), tokens, batch.pairs, 0.0, out)
 
     def _add_similarity(self, batch: Batch, chosen: Array, out: Array) -> None:
-        skills, table = batch.rows.skills, self.profiles
+        family, order = DISTANCES[self.distance], batch.by_group(chosen)
         sums, length = np.zeros(len(out)), np.ones(len(batch))
         sparse.sum_row_skills(
-            DISTANCES[self.distance], self.emphasis, batch.by_group(chosen),
-            skills.start, skills.ids, batch.first, batch.start,
-            table.entry_start, table.owner, table.value, self.blend, sums, length,
-        )  # fmt: skip
+            family, self.profiles, order, batch.rows.skills, batch.pairs, sums, length
+        )
         similarity = self._finish(
             sums, np.repeat(length, batch.size), batch.per_pair(self.vocabulary_sum)
         )
@@ -251,13 +236,3 @@ class CentroidScorer(AdditiveScorer):
                 return -math.log(2) / 2 - sums
             case _:
                 return ratio(sums, np.sqrt(length * rest))
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        super().check(links, encoder)
-        require(self.distance in DISTANCES, "an unknown rule")
-        self.profiles.check(len(encoder.skill_names), len(links))
-        require_array(self.blend, np.float64, 3, len(links))
-        require_array(self.emphasis, np.float64, len(encoder.skill_names))
-        require_array(self.vocabulary_sum, np.float64, len(links))
-        if self.sector is not None:
-            self.sector.check(links, len(encoder.sector_names))

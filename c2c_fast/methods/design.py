@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import Encoder
 from c2c_fast.encoding.rows import Rows
 from c2c_fast.kernels import Array
-from c2c_fast.persistence.arrays import require
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Design:
 
     @classmethod
     def of(cls, encoder: Encoder, most_levels: int = 32) -> "Design":
-        return cls(len(encoder.numeric), encoder.n_levels, most_levels)
+        return cls(len(encoder["numbers"].columns), encoder["levels"].sizes, most_levels)
 
     @property
     def _widths(self) -> list[int]:
@@ -45,8 +44,3 @@ class Design:
             matrix[:, column : column + width] = table[np.minimum(level, len(table) - 2)]
             column += width
         return matrix
-
-    def check(self, encoder: Encoder) -> None:
-        """Validate a design that came from a file."""
-        is_right = self.most_levels > 0 and self == Design.of(encoder, self.most_levels)
-        require(is_right, "a method that was fitted on other features")

@@ -6,14 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
 from c2c_fast.errors import InputError, require_choice, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import add_scaled
-from c2c_fast.methods.base import Batch, Method, Scorer, Scores
-from c2c_fast.methods.training import Training
-from c2c_fast.persistence.arrays import require
+from c2c_fast.methods.base import Method, Training
+from c2c_fast.methods.scorer import Batch, Evidence, Prediction, Scorer
+from c2c_fast.priors.rules import Prior
 
 HOW = ("probability", "majority")
 
@@ -36,7 +34,7 @@ def mixing_weights(weights: Iterable[float] | None, n_members: int) -> tuple[flo
     return tuple(float(weight / sum(given)) for weight in given)
 
 
-def mix(members: Sequence[Array], weights: Sequence[float]) -> Array:
+def _mix(members: Sequence[Array], weights: Sequence[float]) -> Array:
     """Return the weighted mean of arrays of probabilities."""
     mixed = np.zeros(len(members[0]))
     for member, weight in zip(members, weights, strict=True):
@@ -62,7 +60,7 @@ class Ensemble(Method):
     """
 
     name = "ensemble"
-    members: Sequence[Any]
+    members: Sequence[Any]  # names, methods and estimators, until `Recoder` resolves them
     how: str = "probability"
     weights: Sequence[float] | None = None
 
@@ -76,17 +74,18 @@ class Ensemble(Method):
         if self.weights is not None:
             object.__setattr__(self, "weights", mixing_weights(self.weights, len(self.members)))
 
-    def parts(self) -> list[Method]:
-        return [part for member in self.members for part in member.parts()]
+    def components(self) -> list[Method]:
+        return [own for member in self.members for own in member.components()]
 
     def fit(self, training: Training) -> Scorer:
         weights = mixing_weights(self.weights, len(self.members))
-        return EnsembleScorer(tuple(map(training.fit, self.members)), self.how, weights)
+        members = tuple(map(training.fit, self.members))
+        return Scorer(training.prior("freq"), Combination(members, self.how, weights))
 
 
 @dataclass(frozen=True, eq=False)
-class EnsembleScorer(Scorer):
-    """A fitted `Ensemble`."""
+class Combination(Evidence):
+    """The members of an ensemble, each on a prior of its own."""
 
     complexity: ClassVar[int] = 7
     random_ties: ClassVar[bool] = True
@@ -102,30 +101,24 @@ class EnsembleScorer(Scorer):
     def is_groupwise(self) -> bool:
         return any(member.is_groupwise for member in self.members)
 
-    def score(self, batch: Batch) -> Scores:
-        scores = [batch.scored(member) for member in self.members]
+    def update(self, prior: Prior, batch: Batch) -> Prediction:
+        scores = [batch.predicted(member) for member in self.members]
         if self.how == "probability":
-            probability = mix([each.probability for each in scores], self.weights)
+            probability = _mix([each.probability for each in scores], self.weights)
         else:
             ballots = [_ballot(batch, member, seat) for seat, member in enumerate(self.members)]
-            probability = mix(ballots, self.weights)
+            probability = _mix(ballots, self.weights)
         informed = [each.informed for each in scores if each.informed is not None]
         failures = [(each.failed, each.cause) for each in scores if each.failed is not None]
         any_informed = np.logical_or.reduce(informed) if informed else None
         if not failures:
-            return Scores(probability, any_informed)
+            return Prediction(probability, any_informed)
         failed = np.logical_or.reduce([rows for rows, _ in failures])
-        return Scores(probability, any_informed, failed, f"in a member, {failures[0][1]}")
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        is_whole = self.how in HOW and 0 < len(self.members) == len(self.weights)
-        require(is_whole, "an incomplete ensemble")
-        for member in self.members:
-            member.check(links, encoder)
+        return Prediction(probability, any_informed, failed, f"in a member, {failures[0][1]}")
 
 
 def _ballot(batch: Batch, member: Scorer, seat: int) -> Array:
     """Return 1 for each row's best code and 0 for the others, keeping the NaN of a failure."""
-    ballot = batch.scored(member).probability * 0
+    ballot = batch.predicted(member).probability * 0
     ballot[batch.best(member, f"vote {seat}")] += 1
     return ballot

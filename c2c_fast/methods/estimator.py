@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import FEATURES, Encoder
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.encoding.text import as_texts
 from c2c_fast.errors import InputError, first_line, import_extra, warn
 from c2c_fast.kernels import Array
-from c2c_fast.methods.base import Method, Scorer
+from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
-from c2c_fast.methods.groupwise import CandidateSets, GroupwiseScorer, column_means
+from c2c_fast.methods.groupwise import CandidateSets, GroupwiseVotes, column_means
+from c2c_fast.methods.scorer import Scorer
 from c2c_fast.methods.token_tables import as_sparse
-from c2c_fast.methods.training import Training
 
 _MOST_LEVELS = 256
 _PLATT_FOLDS = 5
@@ -49,21 +49,25 @@ class _Inputs:
         return rows.numbers if self.by_name else Design.of(self.encoder, _MOST_LEVELS).matrix(rows)
 
     def present(self, rows: Rows, means: Array) -> Any:
-        if not self.encoder.features:
-            return as_sparse(rows.skills, len(self.encoder.skill_names))
+        if not self.encoder.named("features"):
+            return as_sparse(rows.skills, self.encoder.n_tokens("skills"))
         matrix = self.matrix(rows)
         if not self.takes_nan:
             matrix = np.where(np.isnan(matrix), means, matrix)
         if not self.by_name:
             return matrix
-        columns = dict(zip((each.name for each in self.encoder.numeric), matrix.T, strict=True))
-        for feature, level in zip(self.encoder.categorical, rows.levels.T, strict=True):
-            texts = feature.levels.texts
+        columns = dict(
+            zip((each.name for each in self.encoder["numbers"].columns), matrix.T, strict=True)
+        )
+        for feature, level in zip(self.encoder["levels"].columns, rows.levels.T, strict=True):
+            texts = feature.vocabulary.texts
             values = (texts == "true").cast(float) if feature.kind == "boolean" else texts
             dtype = float if feature.kind == "boolean" else object
             columns[feature.name] = np.array([*values, np.nan], dtype)[level]
         pandas = import_extra("pandas", "pandas", "A pipeline that encodes columns itself")
-        return pandas.DataFrame({each.name: columns[each.name] for each in self.encoder.features})
+        return pandas.DataFrame(
+            {each.name: columns[each.name] for each in self.encoder.named("features")}
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +84,7 @@ class _Fitted:
 class Estimator(Method):
     """A user's classifier. It sees the features or, if none are named, the skills."""
 
-    reads = needs = ("features", "skills")
+    reads, needs = (*FEATURES, "skills"), ("features", "skills")
     needs_rows = True
     estimator: Any
 
@@ -129,7 +133,9 @@ class Estimator(Method):
             fitted = sets.fit_each(training, fit_set)
         if fitted and all(each.failure for each in fitted):
             self._blame_parameters(inputs, training)
-        return EstimatorScorer(training.freq, sets.fitted, inputs, tuple(fitted))
+        return training.scorer(
+            Classifiers(sets.model_of, training.class_prior, inputs, tuple(fitted))
+        )
 
     def _wrong_parameter(self, error: Exception) -> InputError:
         return InputError(f"{self.name} cannot be fitted with its parameters: {error}")
@@ -145,7 +151,7 @@ class Estimator(Method):
         rows = training.rows.take(random.integers(len(training.rows), size=n_rows))
         rows.numbers[:] = random.random(rows.numbers.shape)
         rows.levels[:] = random.integers(
-            np.maximum(training.encoder.n_levels, 1), size=rows.levels.shape
+            np.maximum(training.encoder["levels"].sizes, 1), size=rows.levels.shape
         )
         labels = np.arange(n_rows) % 2
         means = np.zeros(inputs.matrix(rows).shape[1])
@@ -217,7 +223,7 @@ def _with_platt(estimator: Any, labels: Array) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class EstimatorScorer(GroupwiseScorer):
+class Classifiers(GroupwiseVotes):
     """A fitted classifier per set. It can be pickled, but not saved."""
 
     complexity: ClassVar[int] = 6
@@ -226,10 +232,10 @@ class EstimatorScorer(GroupwiseScorer):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return ("features",) if self.inputs.encoder.features else ("skills",)
+        return FEATURES if self.inputs.encoder.named("features") else ("skills",)
 
-    def has_evidence(self, rows: Rows) -> Array:
-        return rows.has_features if self.inputs.encoder.features else rows.skills.sizes > 0
+    def is_in(self, rows: Rows) -> Array:
+        return rows.has_features if self.inputs.encoder.named("features") else rows.skills.sizes > 0
 
     def vote(self, number: int, rows: Rows, votes: Array) -> str | None:
         model = self.models[number]

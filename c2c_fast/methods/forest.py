@@ -5,24 +5,16 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import FEATURES
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.errors import require_integer
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets, owners
-from c2c_fast.kernels.trees import vote_by_forest
-from c2c_fast.methods.base import Method, Scorer
+from c2c_fast.kernels.trees import Nodes, vote_by_forest
+from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
-from c2c_fast.methods.groupwise import (
-    CandidateSets,
-    GroupwiseScorer,
-    check_sets,
-    column_means,
-    stack,
-)
-from c2c_fast.methods.training import Training
-from c2c_fast.persistence.arrays import require, require_array, require_index, require_offsets
+from c2c_fast.methods.groupwise import CandidateSets, GroupwiseVotes, column_means, stack
+from c2c_fast.methods.scorer import Scorer
 
 _SMALL_GROUP = 10_000  # rows × classes
 
@@ -53,7 +45,7 @@ class RandomForest(Method):
     """
 
     name = "rf"
-    reads = needs = ("features",)
+    reads, needs = FEATURES, ("features",)
     needs_rows = True
     n_trees: int = 50
     min_leaf: int = 5
@@ -76,22 +68,24 @@ class RandomForest(Method):
             return _flatten(trees, slots, frame)
 
         forests = sets.fit_each(training, grow)
-        return ForestScorer(
-            training.freq,
-            sets.fitted,
-            design,
-            frame=stack([forest.frame[None] for forest in forests], np.float64, 2, design.width),
-            roots=stack([forest.roots[None] for forest in forests], np.int32, self.n_trees),
-            node_start=offsets(np.array([len(forest.column) for forest in forests], np.int64)),
-            column=stack([forest.column for forest in forests], np.int32),
-            threshold=stack([forest.threshold for forest in forests], np.float64),
-            right=stack([forest.right for forest in forests], np.int32),
-            vote_start=offsets(stack([forest.n_votes for forest in forests], np.int64)),
-            vote_slot=stack([forest.vote_slot for forest in forests], np.int32),
-            vote_share=stack([forest.vote_share for forest in forests], np.float32),
+        nodes = Nodes(
+            stack([own.column for own in forests], np.int32),
+            stack([own.threshold for own in forests], np.float64),
+            stack([own.right for own in forests], np.int32),
+            offsets(stack([own.n_votes for own in forests], np.int64)),
+            stack([own.vote_slot for own in forests], np.int32),
+            stack([own.vote_share for own in forests], np.float32),
+        )
+        frame = stack([own.frame[None] for own in forests], np.float64, 2, design.width)
+        roots = stack([own.roots[None] for own in forests], np.int32, self.n_trees)
+        start = offsets(np.array([len(own.column) for own in forests], np.int64))
+        return training.scorer(
+            Forests(sets.model_of, training.class_prior, design, frame, roots, start, nodes)
         )
 
-    def _grow_trees(self, points: Array, label: Array, weight: Array, seeds: Any) -> list[Any]:
+    def _grow_trees(
+        self, points: Array, label: Array, weight: Array, seeds: np.random.MT19937
+    ) -> list[Any]:
         """Grow single trees: scikit-learn's forest spends longer on checks than on small trees."""
         from sklearn import config_context
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -139,7 +133,7 @@ def _flatten(trees: list[Any], slots: Array, frame: Array) -> _Forest:
 
 
 @dataclass(frozen=True, eq=False)
-class ForestScorer(GroupwiseScorer):
+class Forests(GroupwiseVotes):
     """A forest per set, end to end. Node numbers count from the set's first node."""
 
     complexity: ClassVar[int] = 5
@@ -147,35 +141,8 @@ class ForestScorer(GroupwiseScorer):
     frame: Array  # sets × (origin, mean) × columns
     roots: Array  # sets × trees
     node_start: Array
-    column: Array
-    threshold: Array
-    right: Array
-    vote_start: Array
-    vote_slot: Array
-    vote_share: Array
+    nodes: Nodes
 
     def vote(self, number: int, rows: Rows, votes: Array) -> None:
-        first = self.node_start[number]
-        vote_by_forest(
-            _points(self.design.matrix(rows), self.frame[number]), self.roots[number],
-            self.column[first:], self.threshold[first:], self.right[first:],
-            self.vote_start[first:], self.vote_slot, self.vote_share, votes,
-        )  # fmt: skip
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        self.design.check(encoder)
-        sizes = check_sets(links, self.freq, self.fitted)
-        n_nodes = len(self.column)
-        n_votes = len(self.vote_slot)
-        require_array(self.frame, np.float64, len(sizes), 2, self.design.width)
-        require_offsets(self.node_start, len(sizes), n_nodes, least=1)
-        require_offsets(self.vote_start, n_nodes, n_votes)
-        n_own, own = np.diff(self.node_start), owners(self.node_start)
-        require_index(self.roots, np.int32, len(sizes), self.roots.shape[-1], below=n_own[:, None])
-        require_index(self.column, np.int32, n_nodes, below=self.design.width, least=-1)
-        require_array(self.threshold, np.float64, n_nodes)
-        require_index(self.right, np.int32, n_nodes, below=n_own[own], least=-1)
-        leads_on = self.right > np.arange(n_nodes) - self.node_start[own]
-        require((leads_on | (self.column < 0)).all(), "a tree with a loop")
-        require_index(self.vote_slot, np.int32, n_votes, below=sizes[own][owners(self.vote_start)])
-        require_array(self.vote_share, np.float32, n_votes)
+        points = _points(self.design.matrix(rows), self.frame[number])
+        vote_by_forest(points, self.roots[number], self.nodes, self.node_start[number], votes)

@@ -7,16 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, sort_by_key
-from c2c_fast.methods.base import Batch, Scorer, Scores
+from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, ratio, sort_by_key
+from c2c_fast.methods.base import Training
 from c2c_fast.methods.moments import Marginals
-from c2c_fast.methods.training import Training
+from c2c_fast.methods.scorer import Batch, Evidence, Prediction
 from c2c_fast.parallel.progress import track
 from c2c_fast.parallel.threads import map_in_threads
-from c2c_fast.persistence.arrays import require, require_array, require_index
+from c2c_fast.priors.rules import Prior
 
 Result = TypeVar("Result")
 
@@ -25,7 +24,7 @@ Result = TypeVar("Result")
 class CandidateSets:
     """The distinct sets of candidates that get a model, and their training rows."""
 
-    fitted: Array  # per group: its set, or -1
+    model_of: Array  # per group: its set, or -1
     group: Array  # per set: the first group that has it
     member_start: Array  # per set
     member_row: Array  # positions in `Training.rows`
@@ -36,11 +35,11 @@ class CandidateSets:
         links = training.links
         numbers = dict[bytes, int]()
         groups = list[int]()
-        fitted = np.full(links.n_groups, -1, np.int32)
+        model_of = np.full(links.n_groups, -1, np.int32)
         for group in np.flatnonzero(training.has_model).tolist():
             classes = links.label[links.start[group] : links.start[group + 1]].tobytes()
-            fitted[group] = numbers.setdefault(classes, len(numbers))
-            if fitted[group] == len(groups):
+            model_of[group] = numbers.setdefault(classes, len(numbers))
+            if model_of[group] == len(groups):
                 groups.append(group)
         first = np.array(groups, np.int64)
         link_start = offsets(links.size[first])
@@ -49,7 +48,7 @@ class CandidateSets:
         row_start = offsets(np.diff(class_start)[links.label[link]])
         slot = (link - links.start[links.group[link]]).astype(np.int32)
         member_row = ranges(class_start[links.label[link]], row_start)
-        return cls(fitted, first, row_start[link_start], member_row, slot[owners(row_start)])
+        return cls(model_of, first, row_start[link_start], member_row, slot[owners(row_start)])
 
     def fit_each(
         self, training: Training, fit: Callable[[int, LabelledRows, Array], Result]
@@ -76,35 +75,44 @@ def column_moments(matrix: Array, weight: Array) -> Marginals:
 
 
 @dataclass(frozen=True, eq=False)
-class GroupwiseScorer(Scorer):
-    """Hands each set's rows to that set's model. Rows with no evidence take `freq`."""
+class Votes(Evidence):
+    """A classifier's probabilities, which rest on the prior that it was `trained_on`."""
 
-    freq: Array
-    fitted: Array
+    model_of: Array
+    trained_on: Prior
 
-    @property
-    def reads(self) -> tuple[str, ...]:
-        return ("features",)
+    @abstractmethod
+    def cast(self, batch: Batch, chosen: Array) -> Prediction:
+        """Return the chosen rows' probabilities, and say which of them have any."""
+
+    def update(self, prior: Prior, batch: Batch) -> Prediction:
+        own = self.cast(batch, (self.model_of[batch.group] >= 0) & self.is_in(batch.rows))
+        if prior is not self.trained_on:
+            factor = ratio(prior.probability, self.trained_on.probability)
+            np.multiply(own.probability, batch.per_pair(factor), out=own.probability)
+            normalise(own.probability, batch.start)
+        if own.informed is not None and not own.informed.all():
+            batch.assign(prior, ~own.informed, own.probability)
+        return own
+
+
+class GroupwiseVotes(Votes):
+    """Hands the rows of each set of candidates to that set's model."""
 
     @property
     def is_groupwise(self) -> bool:
         return True
 
-    def has_evidence(self, rows: Rows) -> Array:
-        return rows.has_features
-
     @abstractmethod
     def vote(self, number: int, rows: Rows, votes: Array) -> str | None:
         """Add set `number`'s votes, as rows by candidates, or return why it has none."""
 
-    def score(self, batch: Batch) -> Scores:
-        out, fitted = batch.per_pair(self.freq), self.fitted[batch.group]
-        informed = (fitted >= 0) & self.has_evidence(batch.rows)
-        chosen = np.flatnonzero(informed)
-        order, start = sort_by_key(fitted[chosen], 0)
+    def cast(self, batch: Batch, chosen: Array) -> Prediction:
+        out, voters = np.zeros(batch.start[-1]), np.flatnonzero(chosen)
+        order, start = sort_by_key(self.model_of[batch.group[voters]], 0)
 
-        def score_set(number: int) -> str | None:
-            rows = chosen[order[start[number] : start[number + 1]]]
+        def cast_set(number: int) -> str | None:
+            rows = voters[order[start[number] : start[number + 1]]]
             votes = np.zeros((len(rows), batch.size[rows[0]]))
             cause = self.vote(number, batch.rows.take(rows), votes)
             normalise(votes.ravel(), np.arange(len(rows) + 1) * votes.shape[1])
@@ -112,20 +120,9 @@ class GroupwiseScorer(Scorer):
             return cause
 
         causes = list(
-            filter(None, map_in_threads(score_set, np.flatnonzero(np.diff(start)).tolist()))
+            filter(None, map_in_threads(cast_set, np.flatnonzero(np.diff(start)).tolist()))
         )
-        return Scores(out, informed, cause=causes[0]) if causes else Scores(out, informed)
-
-
-def check_sets(links: Links, freq: Array, fitted: Array) -> Array:
-    """Validate sets that came from a file, and return each one's number of candidates."""
-    require_array(freq, np.float64, len(links))
-    require_index(fitted, np.int32, links.n_groups, below=links.n_groups, least=-1)
-    own, own_size = fitted[fitted >= 0], links.size[fitted >= 0]
-    sizes = np.zeros(fitted.max() + 1, np.int64)
-    sizes[own] = own_size
-    require((sizes[own] == own_size).all(), "unequal groups that share a model")
-    return sizes
+        return Prediction(out, chosen, cause=causes[0]) if causes else Prediction(out, chosen)
 
 
 def stack(parts: list[Array], dtype: type, *shape: int) -> Array:

@@ -1,40 +1,27 @@
 """Nearest neighbours on standardised features."""
 
-import math
+import itertools
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
-from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import FEATURES
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.errors import require_integer
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import offsets, owners
-from c2c_fast.kernels.trees import vote_by_neighbours
-from c2c_fast.methods.base import Method, Scorer, ratio
+from c2c_fast.kernels.pairs import offsets, ratio
+from c2c_fast.kernels.trees import KDTree, Points, bound_points, vote_by_neighbours
+from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
-from c2c_fast.methods.groupwise import (
-    CandidateSets,
-    GroupwiseScorer,
-    check_sets,
-    column_moments,
-    stack,
-)
-from c2c_fast.methods.training import Training
-from c2c_fast.persistence.arrays import require_array, require_index, require_offsets
+from c2c_fast.methods.groupwise import CandidateSets, GroupwiseVotes, column_moments, stack
+from c2c_fast.methods.scorer import Scorer
+from c2c_fast.parallel.threads import cached
 
 
-class _Tree(NamedTuple):
-    scaling: Array
-    k: int
-    box: Array
-    span: Array
-    points: Array
-    copies: Array
-    slot: Array
-    weight: Array
+def _leaf_size(width: int) -> int:
+    # With many columns a tree prunes little, and long leaves are the faster to search.
+    return 32 if width < 12 else 512
 
 
 @dataclass(frozen=True)
@@ -46,7 +33,7 @@ class KNN(Method):
     """
 
     name = "knn"
-    reads = needs = ("features",)
+    reads, needs = FEATURES, ("features",)
     needs_rows = True
     k: int = 10
 
@@ -54,16 +41,11 @@ class KNN(Method):
         require_integer("k", self.k, 1)
 
     def fit(self, training: Training) -> Scorer:
-        from sklearn import config_context
-        from sklearn.neighbors import KDTree
+        from sklearn import config_context, neighbors
 
-        design = Design.of(training.encoder)
-        sets = training.once(CandidateSets.of)
+        design, sets = Design.of(training.encoder), training.once(CandidateSets.of)
 
-        # With many columns a tree prunes little, and long leaves are the faster to search.
-        leaf_size = 32 if design.width < 12 else 512
-
-        def build(group: int, rows: LabelledRows, slot: Array) -> _Tree:
+        def arrange(group: int, rows: LabelledRows, slot: Array) -> tuple[Array, Points]:
             matrix = design.matrix(rows)
             scaling = _fit_scaling(matrix, rows.weight)
             points = _standardise(matrix, scaling)
@@ -71,35 +53,28 @@ class KNN(Method):
             differs = (points[1:] != points[:-1]).any(axis=1) | (slot[1:] != slot[:-1])
             first = np.flatnonzero(np.append(True, differs))
             with config_context(assume_finite=True):
-                _, order, nodes, bounds = KDTree(points[first], leaf_size).get_arrays()
-            return _Tree(
-                scaling[None],
-                min(self.k, math.ceil(len(rows) / 4)),
-                np.swapaxes(bounds, 0, 1),
-                np.column_stack([nodes["idx_start"], nodes["idx_end"]]),
-                points[first[order]],
-                np.diff(first, append=len(rows))[order],
-                slot[first[order]],
-                np.add.reduceat(rows.weight, first)[order],
-            )
+                order = neighbors.KDTree(points[first], _leaf_size(design.width)).get_arrays()[1]
+            copies, weight = np.diff(first, append=len(rows)), np.add.reduceat(rows.weight, first)
+            kept = first[order]
+            return scaling[None], Points(points[kept], copies[order], slot[kept], weight[order])
 
-        trees, width = sets.fit_each(training, build), design.width
-        return KNNScorer(
-            training.freq,
-            sets.fitted,
-            design,
-            scaling=stack([tree.scaling for tree in trees], np.float64, 2, width),
-            k=np.array([tree.k for tree in trees], np.int64),
-            node_start=offsets(np.array([len(tree.box) for tree in trees], np.int64)),
-            box=np.ascontiguousarray(stack([tree.box for tree in trees], np.float64, 2, width)),
-            span=stack([tree.span for tree in trees], np.int64, 2),
-            point_start=offsets(np.array([len(tree.points) for tree in trees], np.int64)),
-            stored=np.ascontiguousarray(
-                stack([tree.points for tree in trees], np.float64, width).T
-            ),
-            copies=stack([tree.copies for tree in trees], np.int64),
-            slot=stack([tree.slot for tree in trees], np.int32),
-            weight=stack([tree.weight for tree in trees], np.float64),
+        arranged = sets.fit_each(training, arrange)
+        parts = [points for _, points in arranged]
+        return training.scorer(
+            Neighbours(
+                sets.model_of,
+                training.class_prior,
+                design,
+                stack([scaling for scaling, _ in arranged], np.float64, 2, design.width),
+                np.minimum(-(-np.diff(sets.member_start) // 4), min(self.k, 2**62)),
+                offsets(np.array([len(own.slot) for own in parts], np.int64)),
+                Points(
+                    stack([own.values for own in parts], np.float64, design.width).T.copy(),
+                    stack([own.copies for own in parts], np.int64),
+                    stack([own.slot for own in parts], np.int32),
+                    stack([own.weight for own in parts], np.float64),
+                ),
+            )
         )
 
 
@@ -117,44 +92,25 @@ def _standardise(matrix: Array, scaling: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class KNNScorer(GroupwiseScorer):
-    """A k-d tree per set, end to end, in the layout of `vote_by_neighbours`."""
+class Neighbours(GroupwiseVotes):
+    """Each set's points. Any order gives the same votes, and that of a k-d tree gives them fast."""
 
     complexity: ClassVar[int] = 4
     design: Design
     scaling: Array  # sets × (mean, 1 / deviation) × columns
     k: Array
-    node_start: Array
-    box: Array
-    span: Array
     point_start: Array
-    stored: Array
-    copies: Array
-    slot: Array
-    weight: Array
+    points: Points
+
+    @cached
+    def _trees(self) -> list[KDTree]:
+        trees, width = [], self.design.width
+        for first, last in itertools.pairwise(self.point_start.tolist()):
+            n_nodes = 2 ** max((last - first - 1) // _leaf_size(width), 1).bit_length() - 1
+            trees.append(KDTree(np.empty((n_nodes, 2, width)), np.empty((n_nodes, 2), np.int64)))
+            bound_points(self.points.values, first, last, trees[-1])
+        return trees
 
     def vote(self, number: int, rows: Rows, votes: Array) -> None:
-        nodes = slice(*self.node_start[number : number + 2])
-        first, last = self.point_start[number : number + 2]
         queries = _standardise(self.design.matrix(rows), self.scaling[number])
-        vote_by_neighbours(
-            queries, self.k[number], self.box[nodes], self.span[nodes], first, last,
-            self.stored, self.copies, self.slot, self.weight, votes,
-        )  # fmt: skip
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        self.design.check(encoder)
-        sizes = check_sets(links, self.freq, self.fitted)
-        width = self.design.width
-        require_array(self.scaling, np.float64, len(sizes), 2, width)
-        n_nodes, n_points = len(self.box), len(self.copies)
-        require_offsets(self.node_start, len(sizes), n_nodes, least=1)
-        require_offsets(self.point_start, len(sizes), n_points, least=1)
-        require_array(self.box, np.float64, n_nodes, 2, width)
-        require_array(self.stored, np.float64, width, n_points)
-        require_array(self.weight, np.float64, n_points)
-        require_index(self.copies, np.int64, n_points, below=2**30, least=1)
-        require_index(self.k, np.int64, len(sizes), below=int(self.copies.sum()) + 1, least=1)
-        require_index(self.slot, np.int32, n_points, below=sizes[owners(self.point_start)])
-        n_own = np.diff(self.point_start)[owners(self.node_start)]
-        require_index(self.span, np.int64, n_nodes, 2, below=n_own[:, None] + 1)
+        vote_by_neighbours(queries, self.k[number], self._trees[number], self.points, votes)

@@ -1,21 +1,26 @@
 """Linear discriminant analysis."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.fields import FEATURES
+from c2c_fast.encoding.rows import Rows
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.gaussian import add_discriminants, fit_discriminants, marginalise
-from c2c_fast.methods.base import AdditiveScorer, Batch, Method, Scorer, Term, number_groups
+from c2c_fast.kernels.gaussian import (
+    Covariances,
+    Discriminant,
+    add_discriminants,
+    fit_discriminants,
+    marginalise,
+)
+from c2c_fast.methods.base import Method, Training, number_models
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.moments import Moments
-from c2c_fast.methods.training import Training
+from c2c_fast.methods.scorer import AdditiveEvidence, Batch, Scorer, Term
 from c2c_fast.parallel.memory import require_memory
 from c2c_fast.parallel.threads import map_in_threads
-from c2c_fast.persistence.arrays import require_array
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class LDA(Method):
     """
 
     name = "lda"
-    reads = needs = ("features",)
+    reads, needs = FEATURES, ("features",)
 
     def fit(self, training: Training) -> Scorer:
         links, design = training.links, Design.of(training.encoder)
@@ -44,12 +49,9 @@ class LDA(Method):
         scale = moments.marginals.typical_variance()
         # As if one more row, with the typical spread, had been seen.
         stand_in = scale / (1 + dof[:, None])
-        discriminant = Discriminant.solve(
-            links, groups, means, pooled.mean, covariance, scale, stand_in
-        )
-        return LDAScorer(
-            training.log_prior, number_groups(training.has_model), design, discriminant
-        )
+        covariances = Covariances(covariance, scale, stand_in)
+        discriminant = solve_discriminant(links, groups, means, pooled.mean, covariances)
+        return training.scorer(LDAEvidence(number_models(training.has_model), design, discriminant))
 
 
 def require_room(links: Links, width: int) -> None:
@@ -61,79 +63,40 @@ def require_room(links: Links, width: int) -> None:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Discriminant:
-    """A linear score per link, and what is needed to adapt it to rows with missing values."""
+def solve_discriminant(
+    links: Links, groups: Array, means: Array, centres: Array, covariances: Covariances
+) -> Discriminant:
+    """Fit the chosen `groups` from the means of all links and the centres of all groups."""
+    offset, width = means - centres[links.group], means.shape[1]
+    first, last = links.start[groups], links.start[groups + 1]
+    precision, slope = np.empty((len(groups), width, width)), np.zeros((width, len(links)))
+    whole = Discriminant(centres[groups], precision, slope, np.zeros(len(links)))
+    packed, scale, stand_in = covariances
 
-    centre: Array  # fitted groups × columns
-    precision: Array  # fitted groups × columns × columns
-    slope: Array  # columns × links
-    intercept: Array
-
-    @classmethod
-    def solve(
-        cls,
-        links: Links,
-        groups: Array,
-        means: Array,
-        centres: Array,
-        covariance: Array,
-        scale: Array,
-        stand_in: Array,
-    ) -> "Discriminant":
-        """Fit the chosen `groups` from the means of all links and the centres of all groups."""
-        offset, width = means - centres[links.group], means.shape[1]
-        first, last = links.start[groups], links.start[groups + 1]
-        precision = np.empty((len(groups), width, width))
-        slope, intercept = np.zeros(means.shape), np.zeros(len(links))
-
-        def solve_some(some: slice) -> None:
-            fit_discriminants(
-                covariance[some], scale, stand_in[some], first[some], last[some], offset,
-                precision[some], slope, intercept,
-            )  # fmt: skip
-
-        step = max(1, (1 << 24) // max(width, 1) ** 3)
-        list(
-            map_in_threads(solve_some, (slice(at, at + step) for at in range(0, len(groups), step)))
+    def solve(some: slice) -> None:
+        own, out = (
+            Covariances(packed[some], scale, stand_in[some]),
+            whole._replace(precision=precision[some]),
         )
-        return cls(centres[groups], precision, np.ascontiguousarray(slope.T), intercept)
+        fit_discriminants(own, first[some], last[some], offset, out)
 
-    def add(self, values: Array, fitted: Array, batch: Batch, out: Array) -> None:
-        """Add the scores of the rows whose number in `fitted` is not -1."""
-        rows = values, fitted, batch.first, batch.start, self.centre
-        if add_discriminants(*rows, self.slope, self.intercept, out):
-            marginalise(*rows, self.precision, self.slope, out)
-
-    def check(self, links: Links, fitted: Array, width: int) -> None:
-        """Validate a discriminant that came from a file."""
-        n_fitted = int(fitted.max()) + 1
-        require_array(self.centre, np.float64, n_fitted, width)
-        require_array(self.precision, np.float64, n_fitted, width, width)
-        require_array(self.slope, np.float64, width, len(links))
-        require_array(self.intercept, np.float64, len(links))
+    step = max(1, (1 << 24) // max(width, 1) ** 3)
+    list(map_in_threads(solve, (slice(at, at + step) for at in range(0, len(groups), step))))
+    return whole
 
 
 @dataclass(frozen=True, eq=False)
-class LDAScorer(AdditiveScorer):
-    """A fitted `LDA`."""
+class LDAEvidence(AdditiveEvidence):
+    """A discriminant over the columns of a design."""
 
-    complexity: ClassVar[int] = 2
     design: Design
     discriminant: Discriminant
 
-    @property
-    def reads(self) -> tuple[str, ...]:
-        return LDA.reads
-
     def terms(self) -> dict[str, Term]:
-        return {"features": self._add_features}
+        return {"features": lambda batch, chosen, out: self.add(batch, batch.rows, chosen, out)}
 
-    def _add_features(self, batch: Batch, chosen: Array, out: Array) -> None:
-        fitted = np.where(chosen, self.fitted.take(batch.group), -1)
-        self.discriminant.add(self.design.matrix(batch.rows), fitted, batch, out)
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        super().check(links, encoder)
-        self.design.check(encoder)
-        self.discriminant.check(links, self.fitted, self.design.width)
+    def add(self, batch: Batch, rows: Rows, chosen: Array, out: Array) -> None:
+        """Add the scores of the chosen rows."""
+        values, model = self.design.matrix(rows), np.where(chosen, self.model_of[batch.group], -1)
+        if add_discriminants(values, model, batch.pairs, self.discriminant, out):
+            marginalise(values, model, batch.pairs, self.discriminant, out)

@@ -7,7 +7,7 @@ import numpy as np
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.moments import add_outers, pool_classes, sum_marginals, sum_scatter
-from c2c_fast.methods.base import ratio
+from c2c_fast.kernels.pairs import ratio
 
 
 def _merge(

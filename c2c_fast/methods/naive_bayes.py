@@ -1,20 +1,19 @@
 """Naive Bayes."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import dataclass
 
 import numpy as np
 
-from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
-from c2c_fast.encoding.rows import Tokens
+from c2c_fast.encoding.fields import FEATURES
+from c2c_fast.encoding.rows import as_tokens
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.gaussian import NEGLIGIBLE, add_densities
-from c2c_fast.methods.base import AdditiveScorer, Batch, Method, Scorer, Term, number_groups
+from c2c_fast.kernels.gaussian import NEGLIGIBLE, Densities, add_densities
+from c2c_fast.kernels.pairs import owners
+from c2c_fast.kernels.sparse import TokenTerm, add_term
+from c2c_fast.methods.base import Method, Training, number_models
 from c2c_fast.methods.moments import Marginals
-from c2c_fast.methods.token_tables import TokenTable, TokenTerm, count_tokens, fields_of
-from c2c_fast.methods.training import Training
-from c2c_fast.persistence.arrays import require, require_array
+from c2c_fast.methods.scorer import AdditiveEvidence, Batch, Scorer, Term
+from c2c_fast.methods.token_tables import column_totals, count_tokens, table_by_link, token_columns
 
 # The share that stands in for a level that a class never had.
 _UNSEEN_SHARE = 0.001
@@ -28,19 +27,15 @@ class NaiveBayes(Method):
     """
 
     name = "nb"
-    reads = needs = ("features",)
+    reads, needs = FEATURES, ("features",)
 
     def fit(self, training: Training) -> Scorer:
         mean, variance, is_used = _fit_numbers(training)
-        return NaiveBayesScorer(
-            training.log_prior,
-            number_groups(training.has_model),
-            np.ascontiguousarray(mean.T),
-            np.ascontiguousarray((is_used * 0.5 / variance).T),
-            np.ascontiguousarray((is_used * -0.5 * np.log(variance)).T),
-            training.encoder.n_levels,
-            _fit_levels(training) if training.encoder.n_levels else None,
-        )
+        by_link = mean, is_used * 0.5 / variance, is_used * -0.5 * np.log(variance)
+        densities = Densities(*(np.ascontiguousarray(each.T) for each in by_link))
+        n_levels, model_of = training.encoder["levels"].sizes, number_models(training.has_model)
+        levels = _fit_levels(training, n_levels) if n_levels else None
+        return training.scorer(NaiveBayesEvidence(model_of, densities, n_levels, levels))
 
 
 def _fit_numbers(training: Training) -> tuple[Array, Array, Array]:
@@ -58,52 +53,32 @@ def _fit_numbers(training: Training) -> tuple[Array, Array, Array]:
     return mean, variance, varies[links.group]
 
 
-def _fit_levels(training: Training) -> TokenTerm:
-    links, n_levels, n_classes = training.links, training.encoder.n_levels, training.links.n_classes
+def _fit_levels(training: Training, n_levels: tuple[int, ...]) -> TokenTerm:
+    links, n_classes = training.links, training.links.n_classes
     counts = training.summed(
-        lambda rows: count_tokens(
-            Tokens.of_columns(rows.levels, n_levels), sum(n_levels), rows, n_classes
-        )
+        lambda rows: count_tokens(as_tokens(rows.levels, n_levels), sum(n_levels), rows, n_classes)
     )
-    table, field = TokenTable.by_link(counts, links), fields_of(n_levels)
-    observed = table.totals(field, len(n_levels), len(links))
-    share = table.value / observed[field[table.token], table.owner]
+    table, column = table_by_link(counts, links), token_columns(n_levels)
+    observed = column_totals(table, n_levels, len(links))
+    share = table.value / observed[column[owners(table.entry_start)], table.owner]
     # A class that never had the feature at all finds each level equally likely.
     base = np.log(np.where(observed > 0, _UNSEEN_SHARE, 1 / np.maximum(n_levels, 1)[:, None]))
-    return TokenTerm(replace(table, value=np.log(share / _UNSEEN_SHARE)), field, base)
+    return TokenTerm(table._replace(value=np.log(share / _UNSEEN_SHARE)), column, base)
 
 
 @dataclass(frozen=True, eq=False)
-class NaiveBayesScorer(AdditiveScorer):
-    """A fitted `NaiveBayes`. The densities' parameters are numeric features by links."""
+class NaiveBayesEvidence(AdditiveEvidence):
+    """Normal densities of the numbers, and log shares of the levels."""
 
-    complexity: ClassVar[int] = 2
-    mean: Array
-    sharpness: Array
-    height: Array
+    densities: Densities
     n_levels: tuple[int, ...]
     levels: TokenTerm | None
-
-    @property
-    def reads(self) -> tuple[str, ...]:
-        return NaiveBayes.reads
 
     def terms(self) -> dict[str, Term]:
         return {"features": self._add_features}
 
     def _add_features(self, batch: Batch, chosen: Array, out: Array) -> None:
-        rows = batch.rows
-        add_densities(
-            rows.numbers, batch.first, batch.start, self.mean, self.sharpness, self.height, out
-        )
+        add_densities(batch.rows.numbers, batch.pairs, self.densities, out)
         if self.levels is not None:
-            tokens = Tokens.of_columns(rows.levels, self.n_levels)
-            self.levels.add(tokens, np.flatnonzero(chosen), batch, out)
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        super().check(links, encoder)
-        for parameter in (self.mean, self.sharpness, self.height):
-            require_array(parameter, np.float64, len(encoder.numeric), len(links))
-        require(self.n_levels == encoder.n_levels, "a method that was fitted on other features")
-        if self.levels is not None:
-            self.levels.check(links, sum(self.n_levels))
+            tokens = as_tokens(batch.rows.levels, self.n_levels)
+            add_term(self.levels, np.flatnonzero(chosen), tokens, batch.pairs, 0.0, out)

@@ -1,34 +1,25 @@
 """The methods' names, and how users' ways of listing methods become `Method` objects."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from c2c_fast.errors import InputError, require_choice
 from c2c_fast.methods.auto import Auto
-from c2c_fast.methods.auto.numbers import NumberEvidence, RankScale
-from c2c_fast.methods.auto.profiles import TokenEvidence
-from c2c_fast.methods.auto.scorer import AutoScorer
-from c2c_fast.methods.base import Method
-from c2c_fast.methods.centroid import DISTANCES, Centroid, CentroidScorer
-from c2c_fast.methods.design import Design
-from c2c_fast.methods.ensemble import Ensemble, EnsembleScorer
+from c2c_fast.methods.base import Method, PriorOnly
+from c2c_fast.methods.centroid import DISTANCES, Centroid
+from c2c_fast.methods.ensemble import Ensemble
 from c2c_fast.methods.estimator import Estimator
-from c2c_fast.methods.forest import ForestScorer, RandomForest
-from c2c_fast.methods.knn import KNN, KNNScorer
-from c2c_fast.methods.lda import LDA, Discriminant, LDAScorer
-from c2c_fast.methods.naive_bayes import NaiveBayes, NaiveBayesScorer
-from c2c_fast.methods.skill_knn import SkillKNN, SkillKNNScorer
-from c2c_fast.methods.token_tables import TokenIndex, TokenTable, TokenTerm
-from c2c_fast.priors.rules import Balanced, Freq, Naive, PriorScorer, Share
+from c2c_fast.methods.forest import RandomForest
+from c2c_fast.methods.knn import KNN
+from c2c_fast.methods.lda import LDA
+from c2c_fast.methods.naive_bayes import NaiveBayes
+from c2c_fast.methods.skill_knn import SkillKNN
 
 METHODS: dict[str, Method] = {
     method.name: method
     for method in (
-        Naive(),
-        Freq(),
-        Share(),
-        Balanced(),
+        *map(PriorOnly, ("naive", "freq", "share", "balanced")),
         Auto(),
         LDA(),
         NaiveBayes(),
@@ -39,27 +30,6 @@ METHODS: dict[str, Method] = {
     )
 }
 BASELINES = ("naive", "freq")
-
-# The only classes that a model file may hold.
-STORED_CLASSES = (
-    AutoScorer,
-    CentroidScorer,
-    Design,
-    Discriminant,
-    EnsembleScorer,
-    ForestScorer,
-    KNNScorer,
-    LDAScorer,
-    NaiveBayesScorer,
-    NumberEvidence,
-    PriorScorer,
-    RankScale,
-    SkillKNNScorer,
-    TokenEvidence,
-    TokenIndex,
-    TokenTable,
-    TokenTerm,
-)
 
 
 def resolve_methods(given: Any) -> dict[str, Method]:
@@ -107,3 +77,8 @@ def _resolve(given: Any, named: Mapping[str, Any], within: tuple[str, ...]) -> M
         f"{given!r} is no method. Pass a name such as 'lda', an object such as c2c.KNN(k=5), "
         "or a scikit-learn classifier."
     )
+
+
+def main_method(names: Iterable[str]) -> str:
+    """Return the first method that is no baseline, or else freq. Pruning goes by it."""
+    return next((name for name in names if name not in BASELINES), "freq")

@@ -5,17 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
+from c2c_fast.encoding.rows import Rows
 from c2c_fast.errors import require_integer, require_number
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import normalise, owners
-from c2c_fast.kernels.sparse import vote_by_jaccard
-from c2c_fast.methods.base import Batch, Method, Scorer, Scores
-from c2c_fast.methods.groupwise import CandidateSets, check_sets
-from c2c_fast.methods.token_tables import TokenIndex, TokenTable, as_sparse
-from c2c_fast.methods.training import Training
-from c2c_fast.persistence.arrays import require, require_array, require_index, require_offsets
+from c2c_fast.kernels.pairs import normalise
+from c2c_fast.kernels.sparse import Postings, SkillQueries, vote_by_jaccard
+from c2c_fast.methods.base import Method, Training
+from c2c_fast.methods.groupwise import CandidateSets, Votes
+from c2c_fast.methods.scorer import Batch, Prediction, Scorer
+from c2c_fast.methods.token_tables import as_sparse, as_table
 
 
 @dataclass(frozen=True)
@@ -40,66 +38,45 @@ class SkillKNN(Method):
     def fit(self, training: Training) -> Scorer:
         sets, encoder = training.once(CandidateSets.of), training.encoder
         members = training.rows.take(sets.member_row)
-        index = TokenTable.of(as_sparse(members.skills, len(encoder.skill_names)))
-        no_sector = encoder.sector_names.texts.index_of("")
-        return SkillKNNScorer(
-            training.freq,
-            sets.fitted,
-            int(self.k),
-            float(self.sector_boost),
-            TokenIndex(index.entry_start, index.owner),
+        index = as_table(as_sparse(members.skills, encoder.n_tokens("skills")))
+        sector = members.sector
+        for column in encoder["sector"].columns:  # Rows with no sector do not share one.
+            sector = np.where(sector == column.vocabulary.texts.index_of(""), -1, sector)
+        postings = Postings(
             sets.member_start,
-            members.n_skills,
-            np.where(members.sector == no_sector, -1, members.sector),
+            index.entry_start,
+            index.owner,
+            members.skills.sizes.astype(np.int32),
+            sector,
             sets.member_slot,
             members.weight,
+        )
+        settings = int(self.k), float(self.sector_boost)
+        return training.scorer(
+            SkillNeighbours(sets.model_of, training.class_prior, *settings, postings)
         )
 
 
 @dataclass(frozen=True, eq=False)
-class SkillKNNScorer(Scorer):
-    """A fitted `SkillKNN`. Its members are the training rows of each set of candidates."""
+class SkillNeighbours(Votes):
+    """The training rows of each set of candidates."""
 
     complexity: ClassVar[int] = 4
-    freq: Array
-    fitted: Array
     k: int
     sector_boost: float
-    index: TokenIndex
-    member_start: Array
-    member_size: Array
-    member_sector: Array
-    member_slot: Array
-    member_weight: Array
+    postings: Postings
 
     @property
     def reads(self) -> tuple[str, ...]:
         return SkillKNN.reads
 
-    def score(self, batch: Batch) -> Scores:
-        rows = batch.rows
-        fitted = self.fitted[batch.group]
-        votes = np.zeros(batch.start[-1])
-        vote_by_jaccard(
-            batch.by_group(fitted >= 0), rows.skills.start, rows.skills.ids, rows.n_skills,
-            rows.sector, self.member_start[fitted], self.member_start[fitted + 1], batch.start,
-            self.index.entry_start, self.index.owner, self.member_size, self.member_sector,
-            self.member_slot, self.member_weight, self.k, self.sector_boost, votes,
-        )  # fmt: skip
+    def is_in(self, rows: Rows) -> Array:
+        return rows.skills.sizes > 0
+
+    def cast(self, batch: Batch, chosen: Array) -> Prediction:
+        rows, model, votes = batch.rows, self.model_of[batch.group], np.zeros(batch.start[-1])
+        queries = SkillQueries(batch.by_group(chosen), rows.skills, rows.sector, model, batch.start)
+        vote_by_jaccard(queries, self.postings, self.k, self.sector_boost, votes)
         informed = np.add.reduceat(votes, batch.start[:-1]) > 0
         normalise(votes, batch.start)
-        return Scores(
-            np.where(np.repeat(informed, batch.size), votes, batch.per_pair(self.freq)), informed
-        )
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        sizes = check_sets(links, self.freq, self.fitted)
-        n_members = len(self.member_size)
-        require(self.k > 0, "no neighbours")
-        self.index.check(len(encoder.skill_names), n_members)
-        require_offsets(self.member_start, len(sizes), n_members)
-        require_index(self.member_size, np.int32, n_members, below=len(encoder.skill_names) + 1)
-        n_sectors = len(encoder.sector_names)
-        require_index(self.member_sector, np.int32, n_members, below=n_sectors, least=-1)
-        require_index(self.member_slot, np.int32, n_members, below=sizes[owners(self.member_start)])
-        require_array(self.member_weight, np.float64, n_members)
+        return Prediction(votes, informed)

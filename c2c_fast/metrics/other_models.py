@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.frames import Table, as_eager
+from c2c_fast.encoding.frames import as_eager
 from c2c_fast.encoding.text import as_text, as_texts
 from c2c_fast.errors import InputError, listed, warn
 from c2c_fast.kernels import Array
@@ -22,9 +22,7 @@ from c2c_fast.metrics.inputs import (
 )
 
 
-def sklearn_error(
-    model: Any, data: Table, target: Any, error_type: str
-) -> measures.PredictionError:
+def sklearn_error(model: Any, data: Any, target: Any, error_type: str) -> measures.PredictionError:
     """Score a fitted scikit-learn regressor or classifier."""
     from sklearn.base import is_classifier
     from sklearn.utils import _safe_indexing  # Public, despite its name.
@@ -62,7 +60,7 @@ def sklearn_error(
     return error
 
 
-def _read_inputs(model: Any, data: Table, target: Any) -> tuple[Any, pl.Series]:
+def _read_inputs(model: Any, data: Any, target: Any) -> tuple[Any, pl.Series]:
     is_column = len(getattr(data, "shape", ())) == 1
     if isinstance(data, np.ndarray | list) or hasattr(data, "tocsr") or is_column:
         return data, read_truth(None, target)
@@ -82,7 +80,7 @@ def _read_inputs(model: Any, data: Table, target: Any) -> tuple[Any, pl.Series]:
 
 
 def statsmodels_error(
-    result: Any, data: Table, target: Any, error_type: str
+    result: Any, data: Any, target: Any, error_type: str
 ) -> measures.PredictionError:
     """Score a statsmodels result. Binary and multinomial models are classifiers."""
     classes = _statsmodels_classes(result.model)
@@ -123,7 +121,7 @@ def _level(name: str) -> str:
     return re.sub(r"^.*\[(.*)\]$", r"\1", name)
 
 
-def _statsmodels_predictions(result: Any, data: Table, target: Any) -> tuple[Array, pl.Series]:
+def _statsmodels_predictions(result: Any, data: Any, target: Any) -> tuple[Array, pl.Series]:
     model = result.model
     if any(getattr(model, name, None) is not None for name in ("offset", "exposure")):
         raise InputError(

@@ -6,7 +6,6 @@ import numpy as np
 
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.clusters import find_clusters
 
 _ROUNDS = 300
 _FIRMEST = 0.99
@@ -48,7 +47,7 @@ class _Waves:
         links, group, code, wanted = self.links, self.group, self.code, self.target_counts
         # A cluster of linked codes holds the same people in either scheme, so where its size
         # differs between the waves, that is a true change and says nothing about the links.
-        cluster = find_clusters(group, code)
+        cluster = links.cluster
         source_size = np.bincount(cluster, (self.source_counts / links.size)[group])
         target_size = np.bincount(cluster, self.counts / self.listings)
         own = cluster[links.start[:-1]]

@@ -60,7 +60,7 @@ def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
 
 
 def _count_original(result: Any, original: int | Table) -> int:
-    if isinstance(original, numbers.Real):
+    if isinstance(original, int | numbers.Real):
         return int(float(original))
     rows = as_frame(original, "original").lazy()
     require_column(rows.collect_schema(), names.INDEX, "the index of expanded rows")

@@ -8,25 +8,23 @@ import numpy as np
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.errors import counted, require_integer
 from c2c_fast.kernels import Array
+from c2c_fast.methods.auto.evidence import READS, StackedEvidence
 from c2c_fast.methods.auto.folds import FoldStatistics, Sample
 from c2c_fast.methods.auto.numbers import NumberLearner, RankScale
-from c2c_fast.methods.auto.prior import choose_prior
-from c2c_fast.methods.auto.profiles import LevelLearner, SkillLearner, field_sizes
-from c2c_fast.methods.auto.scorer import AutoScorer
-from c2c_fast.methods.auto.stacking import HeldOut, fit_trust
-from c2c_fast.methods.base import Method, Scorer
+from c2c_fast.methods.auto.profiles import LevelLearner, SkillLearner, Tokeniser
+from c2c_fast.methods.auto.stacking import HeldOut, fit_stacking
+from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import require_room
-from c2c_fast.methods.training import Training
+from c2c_fast.methods.scorer import Scorer
 from c2c_fast.parallel.threads import map_in_threads
-from c2c_fast.priors.rules import PriorScorer
 
 _N_FOLDS = 5
 # Folds are held out until they add up to this many rows, or to this many candidates.
 _ENOUGH_ROWS, _MOST_PAIRS = 20_000, 1 << 20
 _MOST_LEVELS = 8
 
-# By the field of `AutoScorer` that each fills. All have `names`, `sums`, `fit` and `combine`.
+# By the field of `StackedEvidence` that each fills. All have `names`, `sums`, `fit` and `combine`.
 Learners = dict[str, Any]
 
 
@@ -45,58 +43,59 @@ class Auto(Method):
     """
 
     name = "auto"
-    reads = ("features", "skills", "sector")
+    reads = READS
     sample_rows: int = 100_000
 
     def __post_init__(self) -> None:
         require_integer("sample_rows", self.sample_rows, 10)
 
     def fit(self, training: Training) -> Scorer:
-        prior, source = choose_prior(training)
-        evidence: dict[str, Any] = dict.fromkeys(("numbers", "levels", "skills"))
-        if not training.encoder.columns or not training.has_model.any():
-            training.note(f"auto uses {source}.")
-            return PriorScorer(prior)
+        prior, margins = training.prior("auto"), training.margins
+        source = prior.origin
+        if not training.encoder.only(READS).columns or not training.has_model.any():
+            margins.note(f"auto uses {source}.")
+            return Scorer(prior)
         seed, most_rows = training.seed, self.sample_rows
         drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
         sample, fold = drawn.shuffled(seed, _N_FOLDS)
         scale = RankScale.of(sample.numbers)
         learners = _choose_learners(training)
-        known = FoldStatistics(
-            training.links, training.class_rows, training.class_weight, scale.rescale(sample)
+        statistics = FoldStatistics(
+            training.links, margins.class_rows, margins.class_weight, scale.rescale(sample)
         )
         sums = training.summed(lambda rows: _Sums.of(scale.rescale(rows), learners))
-        held_out = _hold_out(learners, sums, known, fold)
-        trust, before, after = fit_trust(held_out) if held_out else (np.zeros(0), 0, 0)
+        held_out = _hold_out(learners, sums, statistics, fold)
+        weights, before, after = fit_stacking(held_out) if held_out else (np.zeros(0), 0, 0)
 
-        n_rows = int(training.class_rows.sum())
+        n_rows = int(margins.class_rows.sum())
         tuned_on = f"a sample of {len(sample):,} of " if len(sample) < n_rows else ""
         tested = f"cross-validation on {tuned_on}the {counted(n_rows, 'training row')}"
-        if not trust.any():
-            training.note(f"auto uses {source} alone: in {tested}, the evidence did not help.")
-            return AutoScorer(np.log(prior), scale, **evidence)
+        if not weights.any():
+            margins.note(f"auto uses {source} alone: in {tested}, the evidence did not help.")
+            return Scorer(prior, StackedEvidence(scale))
         names = [name for learner in learners.values() for name in learner.names]
-        terms = [f"{name} ({f:.2f})" for name, f in zip(names, trust, strict=True) if f]
-        training.note(
+        terms = [f"{name} ({f:.2f})" for name, f in zip(names, weights, strict=True) if f]
+        margins.note(
             f"auto starts from {source}, and adds with these factors: {', '.join(terms)}. "
             f"In {tested}, that took the log loss from {before:.3f} to {after:.3f}."
         )
+        evidence = {}
         for kind, learner in learners.items():
-            own, trust = np.split(trust, [len(learner.names)])
+            own, weights = np.split(weights, [len(learner.names)])
             if own.any():
-                evidence[kind] = learner.combine(learner.fit(sums.by_kind[kind], known), own)
-        return AutoScorer(np.log(prior), scale, **evidence)
+                evidence[kind] = learner.combine(learner.fit(sums.by_kind[kind], statistics), own)
+        return Scorer(prior, StackedEvidence(scale, **evidence))
 
 
 def _choose_learners(training: Training) -> Learners:
     links, encoder, learners = training.links, training.encoder, Learners()
-    if encoder.numeric:
+    if encoder["numbers"].columns:
         design = Design.of(encoder, _MOST_LEVELS)
         require_room(links, design.width)
         learners["numbers"] = NumberLearner(links, design)
     for kind, learner in (("levels", LevelLearner), ("skills", SkillLearner)):
-        if sum(sizes := field_sizes(encoder, learner.of_skills)):
-            learners[kind] = learner(links, sizes)
+        if sum((tokeniser := Tokeniser.of(encoder, kind == "skills")).sizes):
+            learners[kind] = learner(links, tokeniser)
     return learners
 
 
@@ -112,25 +111,27 @@ class _Sums:
         return _Sums({kind: own + other.by_kind[kind] for kind, own in self.by_kind.items()})
 
 
-def _hold_out(learners: Learners, sums: _Sums, known: FoldStatistics, fold: Array) -> list[HeldOut]:
+def _hold_out(
+    learners: Learners, sums: _Sums, statistics: FoldStatistics, fold: Array
+) -> list[HeldOut]:
     """Score folds of the sample, each by what all the other training rows say."""
     n_folds = min(_N_FOLDS, -(-_ENOUGH_ROWS * _N_FOLDS // len(fold)))
 
     def score_fold(number: int) -> HeldOut | None:
-        held = known.sample.take(np.flatnonzero(fold == number))
-        rest = known.without(fold == number)
+        held = statistics.sample.take(np.flatnonzero(fold == number))
+        rest = statistics.without(fold == number)
         cases = rest.as_batch(held, _MOST_PAIRS // n_folds)
         if not cases.n_distinct or not learners:
             return None
-        readings = [
-            reading
+        bases = [
+            base
             for kind, learner in learners.items()
-            for reading in learner.fit(sums.by_kind[kind] - learner.sums(held), rest)
+            for base in learner.fit(sums.by_kind[kind] - learner.sums(held), rest)
         ]
         batch, rows = cases.batch, cases.rows
-        terms = np.zeros((len(readings), batch.start[-1]))
-        for reading, term in zip(readings, terms, strict=True):
-            reading.add(batch, rows, np.ones(len(batch), bool), term)
+        terms = np.zeros((len(bases), batch.start[-1]))
+        for base, term in zip(bases, terms, strict=True):
+            base.add(batch, rows, np.ones(len(batch), bool), term)
         log_prior = batch.per_pair(np.where(rest.is_trained, rest.log_prior, -np.inf))
         # A row that several groups share counts once in all.
         weight = rows.weight * cases.n_distinct / rows.weight.sum()

@@ -1,6 +1,6 @@
 """The sample of training rows that `auto` tunes on, and its folds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
-from c2c_fast.methods.base import Batch
+from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.threads import cached
 from c2c_fast.priors.rules import PSEUDOCOUNT
 
@@ -68,7 +68,7 @@ class FoldStatistics:
         n_rows = np.searchsorted(np.cumsum(by_class[rows.label[usable]]), most_pairs, "right")
         member, link = links.memberships(rows.label[usable[: max(int(n_rows), 1)]], self.has_model)
         taken = rows.take(usable[member])
-        batch = Batch(links, links.group[link], lambda: taken, lambda: taken.unit)
+        batch = Batch(links, links.group[link], lambda: taken, member)
         return LabelledBatch(batch, taken, link, int(np.count_nonzero(np.bincount(member))))
 
 
@@ -91,34 +91,38 @@ def _distinct_keys(rows: LabelledRows) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The rows that drew the lowest lots. Samples merge with `+`."""
+    """The rows with the lowest random priorities. Samples merge with `+`."""
 
     rows: LabelledRows
-    lot: Array
+    priority: Array
     most_rows: int
 
     @classmethod
     def of(cls, rows: LabelledRows, seed: int, most_rows: int) -> "Sample":
-        lot = uniform(_distinct_keys(rows), seed, "sample")
+        priority = uniform(_distinct_keys(rows), seed, "sample")
         if rows.unit.any():  # A unit is drawn whole.
-            lot = np.where(rows.unit > 0, uniform(rows.unit, seed, "sample") + lot * 2.0**-30, lot)
-        return cls(rows, lot, most_rows)._lowest()
+            priority = np.where(
+                rows.unit > 0, uniform(rows.unit, seed, "sample") + priority * 2.0**-30, priority
+            )
+        return cls(rows, priority, most_rows)._lowest()
 
     def __add__(self, other: "Sample") -> "Sample":
         rows = LabelledRows.concat([self.rows, other.rows])
-        return Sample(rows, np.append(self.lot, other.lot), self.most_rows)._lowest()
+        return Sample(rows, np.append(self.priority, other.priority), self.most_rows)._lowest()
 
     def _lowest(self) -> "Sample":
-        if len(self.lot) <= self.most_rows:
+        if len(self.priority) <= self.most_rows:
             return self
-        kept = np.flatnonzero(self.lot <= np.partition(self.lot, self.most_rows)[self.most_rows])
-        return Sample(self.rows.take(kept), self.lot[kept], self.most_rows)
+        kept = np.flatnonzero(
+            self.priority <= np.partition(self.priority, self.most_rows)[self.most_rows]
+        )
+        return Sample(self.rows.take(kept), self.priority[kept], self.most_rows)
 
     def shuffled(self, seed: int, n_folds: int) -> tuple[LabelledRows, Array]:
         """Return the rows in random order, each with a unit, and their folds."""
         rows, keys = self.rows, _distinct_keys(self.rows)
         unit = np.where(rows.unit > 0, rows.unit, _copy_keys(rows, keys))
-        rows = replace(rows, unit=unit).take(np.argsort(uniform(keys, seed, "order")))
+        rows = rows.with_fields(unit=unit).take(np.argsort(uniform(keys, seed, "order")))
         return rows, (uniform(rows.unit, seed, "fold") * n_folds).astype(np.int32)
 
 

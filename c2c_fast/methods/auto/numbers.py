@@ -7,16 +7,16 @@ from typing import TypeVar
 import numpy as np
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.evidence import Encoder
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.gaussian import Covariances, Discriminant
+from c2c_fast.kernels.pairs import ratio
 from c2c_fast.kernels.tuning import interpolate
 from c2c_fast.methods.auto.folds import FoldStatistics
-from c2c_fast.methods.base import Batch, number_groups, ratio
+from c2c_fast.methods.base import number_models
 from c2c_fast.methods.design import Design
-from c2c_fast.methods.lda import Discriminant
+from c2c_fast.methods.lda import LDAEvidence, solve_discriminant
 from c2c_fast.methods.moments import Marginals, Moments
-from c2c_fast.persistence.arrays import require_array, require_index
 
 AnyRows = TypeVar("AnyRows", bound=Rows)
 
@@ -53,37 +53,12 @@ class RankScale:
         """Return the rows with normal scores for numbers."""
         numbers = np.empty(rows.numbers.shape)
         interpolate(rows.numbers, self.knots, self.scores, numbers)
-        return replace(rows, numbers=numbers)
-
-    def check(self, encoder: Encoder) -> None:
-        """Validate a scale that came from a file."""
-        for array in (self.knots, self.scores):
-            require_array(array, np.float64, len(encoder.numeric), _N_KNOTS)
-
-
-@dataclass(frozen=True, eq=False)
-class NumberEvidence:
-    """A fitted discriminant over the numeric features and the commonest levels of the others."""
-
-    design: Design
-    fitted: Array
-    discriminant: Discriminant
-
-    def add(self, batch: Batch, rows: Rows, chosen: Array, out: Array) -> None:
-        """Add the scores of the chosen rows, whose numbers are normal scores."""
-        fitted = np.where(chosen, self.fitted[batch.group], -1)
-        self.discriminant.add(self.design.matrix(rows), fitted, batch, out)
-
-    def check(self, links: Links, encoder: Encoder) -> None:
-        """Validate evidence that came from a file."""
-        self.design.check(encoder)
-        require_index(self.fitted, np.int32, links.n_groups, below=links.n_groups, least=-1)
-        self.discriminant.check(links, self.fitted, self.design.width)
+        return rows.with_fields(numbers=numbers)
 
 
 @dataclass(frozen=True, eq=False)
 class NumberLearner:
-    """Takes the sums for `NumberEvidence`, and fits it."""
+    """A discriminant over the numeric features and the commonest levels of the others."""
 
     names = ("a discriminant on the features",)
     links: Links
@@ -92,11 +67,11 @@ class NumberLearner:
     def sums(self, rows: LabelledRows) -> Moments:
         return Moments.of(self.design.matrix(rows), rows.label, rows.weight, self.links.n_classes)
 
-    def fit(self, sums: Moments, known: FoldStatistics) -> list[NumberEvidence]:
-        """Return a reading of the evidence for each of the `names`."""
+    def fit(self, sums: Moments, statistics: FoldStatistics) -> list[LDAEvidence]:
+        """Return a base learner for each of the `names`."""
         links = self.links
         marginals = sums.marginals
-        groups = np.flatnonzero(known.has_model)
+        groups = np.flatnonzero(statistics.has_model)
         means, pooled = marginals.by_link(links)
         scale = _within_variance(marginals)
         offset = means - pooled.mean[links.group]
@@ -108,24 +83,23 @@ class NumberLearner:
             links.label, links.start[groups], links.start[groups + 1]
         )
         classes = np.arange(links.n_classes, dtype=np.int32)
-        shared, all_freedom = sums.scatter.covariance(
+        shared, all_dof = sums.scatter.covariance(
             classes, np.array([0]), np.array([links.n_classes])
         )
         independent = np.diag(scale)[np.tril_indices(len(scale))]
-        shared = _blend(shared, all_freedom, independent)
+        shared = _blend(shared, all_dof, independent)
         stand_in = np.tile(scale, (len(groups), 1))
-        discriminant = Discriminant.solve(
-            links, groups, means, pooled.mean, _blend(own, dof, shared), scale, stand_in
-        )
-        return [NumberEvidence(self.design, number_groups(known.has_model), discriminant)]
+        covariances = Covariances(_blend(own, dof, shared), scale, stand_in)
+        discriminant = solve_discriminant(links, groups, means, pooled.mean, covariances)
+        return [LDAEvidence(number_models(statistics.has_model), self.design, discriminant)]
 
-    def combine(self, readings: list[NumberEvidence], trust: Array) -> NumberEvidence:
-        """Scale the reading by the trust in it."""
-        own, factor = readings[0].discriminant, trust[0]
+    def combine(self, bases: list[LDAEvidence], weights: Array) -> LDAEvidence:
+        """Scale the base learner by its stacking weight."""
+        own, factor = bases[0].discriminant, weights[0]
         scaled = Discriminant(
             own.centre, own.precision * factor, own.slope * factor, own.intercept * factor
         )
-        return replace(readings[0], discriminant=scaled)
+        return replace(bases[0], discriminant=scaled)
 
 
 def _blend(covariance: Array, dof: Array, fallback: Array) -> Array:

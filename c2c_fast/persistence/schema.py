@@ -1,0 +1,118 @@
+"""Format 2: the keys of each part of a model, and how each is written and read.
+
+Tags and keys belong to the format, and never change with the code. A new key that old files can do
+without is read as optional. Any other change is a new format, with a migration.
+"""
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.codes import CodeList
+from c2c_fast.encoding.fields import Column, Encoder
+from c2c_fast.fit.settings import ON_FAIL, UNMATCHED
+from c2c_fast.fit.state import ModelState
+from c2c_fast.kernels.pairs import owners
+from c2c_fast.methods.registry import BASELINES
+from c2c_fast.methods.scorer import Scorer
+from c2c_fast.persistence.evidence import EvidenceReader, describe_evidence
+from c2c_fast.persistence.records import Record, State, keys, require
+from c2c_fast.priors.rules import Prior
+
+FORMAT = 2
+
+
+def describe_model(model: ModelState) -> State:
+    """Return a model as JSON values and arrays."""
+    links, scorers, places = model.links, list[State](), dict[Scorer, int]()
+
+    def place(scorer: Scorer) -> int:
+        """List a scorer once, after any that it combines."""
+        if scorer not in places:
+            evidence = scorer.evidence and describe_evidence(scorer.evidence, place)
+            priors = {"prior": _prior(scorer.prior), "fallback": _prior(scorer.fallback)}
+            places[scorer] = len(scorers)
+            scorers.append(priors | {"evidence": evidence})
+        return places[scorer]
+
+    def codes(side: CodeList) -> State:
+        return {"texts": side.codes.to_list(), **keys(side, "missing_codes width")}
+
+    def column(own: Column) -> State:
+        return {**keys(own, "name kind dtype"), "texts": own.vocabulary.texts.to_list()}
+
+    return {
+        **keys(model, "source target weight id direction unmatched on_fail fail_warn seed"),
+        **keys(model, "default_method recipes notes"),
+        "links": {"sources": codes(links.sources), "targets": codes(links.targets)}
+        | keys(links, "start code dual_coded"),
+        "fields": {
+            name: list(map(column, own.columns)) for name, own in model.encoder.fields.items()
+        },
+        "methods": {name: place(scorer) for name, scorer in model.scorers.items()},
+        "scorers": scorers,
+    }
+
+
+def _prior(prior: Prior | None) -> State | None:
+    return None if prior is None else keys(prior, "probability log_weight")
+
+
+def build_model(state: State) -> ModelState:
+    """Return the model that a description stands for, checking all of it."""
+    saved = Record(state)
+    links, fields = _read_links(saved.part("links")), saved.part("fields")
+    encoder = Encoder.of(
+        {name: tuple(map(_read_column, fields.parts(name))) for name in fields.state}
+    )
+    scorers: list[Scorer] = []
+    for own in saved.parts("scorers"):
+        prior = _read_prior(own.part("prior"), links)
+        reader = EvidenceReader(links, encoder, prior, scorers)
+        fallback = _read_prior(own.part("fallback"), links) if own.has("fallback") else None
+        scorers.append(Scorer(prior, reader.read(own, "evidence"), fallback))
+    methods = saved.part("methods")
+    model = ModelState(
+        source=saved.optional("source", str),
+        target=saved.value("target", str),
+        weight=saved.optional("weight", str),
+        id=saved.optional("id", str),
+        direction=saved.value("direction", str),
+        unmatched=saved.value("unmatched", str),
+        on_fail=saved.value("on_fail", str),
+        fail_warn=saved.value("fail_warn", bool),
+        seed=saved.value("seed", int),
+        default_method=saved.value("default_method", str),
+        recipes=saved.value("recipes", dict),
+        notes=saved.values("notes", str),
+        links=links,
+        encoder=encoder,
+        scorers={name: scorers[methods.value(name, int)] for name in methods.state},
+    )
+    require(model.on_fail in ON_FAIL and model.unmatched in UNMATCHED, "an unknown setting")
+    require({*BASELINES, model.default_method} <= set(model.scorers), "a method missing")
+    return model
+
+
+def _read_links(saved: Record) -> Links:
+    sources, targets = (
+        CodeList(side.vocabulary(), side.values("missing_codes", str), side.optional("width", int))
+        for side in map(saved.part, ("sources", "targets"))
+    )
+    code = saved.index("code", None, below=len(targets) + 1)
+    start = saved.offsets("start", len(sources) + 1, len(code), least=1)
+    table = pl.DataFrame({"group": owners(start).view(np.int32), "code": code})
+    return Links.of_table(sources, targets, table, saved.value("dual_coded", bool))
+
+
+def _read_column(saved: Record) -> Column:
+    name, kind, dtype = (saved.value(key, str) for key in ("name", "kind", "dtype"))
+    return Column(name, kind, dtype, saved.vocabulary())
+
+
+def _read_prior(saved: Record, links: Links) -> Prior:
+    probability = saved.array("probability", len(links))
+    require(np.allclose(links.sum_by_group(probability), 1), "shares that do not sum to 1")
+    return Prior(
+        probability, saved.array("log_weight", len(links)) if saved.has("log_weight") else None
+    )
