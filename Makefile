@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, and needs only python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-spark test-lowest lint bench clean
+.PHONY: demo test test-bounds test-spark test-lowest lint bench clean
 .PRECIOUS: .venv-%/ready
 
 EXTRAS_demo = report
@@ -30,6 +30,10 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	.venv-test/bin/pytest -q
 
+# The kernels check no bounds, but here they do. That needs a cache of its own.
+test-bounds: .venv-test/ready
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv-test/checked .venv-test/bin/pytest -q --ignore-glob='*file*'
+
 test-spark: .venv-spark/ready
 	.venv-spark/bin/pytest -q tests/spark/test_spark.py
 
@@ -44,6 +48,7 @@ lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .
 	.venv-lint/bin/ruff format --check .
 	.venv-lint/bin/mypy
+	.venv-lint/bin/python tests/check_types.py
 	.venv-lint/bin/lint-imports
 
 # BENCH names a module of benches/, with its arguments.

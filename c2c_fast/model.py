@@ -76,8 +76,8 @@ class Model(ModelState):
         Adds ``index_c2c`` (the input position), ``g_new_c2c`` (the candidate), ``rep_c2c`` (the
         number of candidates) and ``wei_<method>_c2c``, which sums to 1 for each input row.
 
-        `prune` and `threshold` drop candidates as `c2c.prune` would on `method`'s column, without
-        ever holding the dropped rows.
+        `prune` and `threshold` drop candidates as `c2c.prune` would, without ever holding the
+        dropped rows. They go by `method`, or else by the first method that is no baseline.
         """
         return self._apply(rows, "expand", method, prune=prune, threshold=threshold)
 

@@ -13,7 +13,7 @@ from c2c_fast.apply import names
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.run import Run, make_step
 from c2c_fast.apply.steps import Candidates, Expand, Step
-from c2c_fast.encoding.frames import Table, as_frame
+from c2c_fast.encoding.frames import Table, as_frame, column_of
 from c2c_fast.errors import InputError, import_extra, listed, require_choice
 from c2c_fast.fit.plan import fit_sources
 from c2c_fast.model import Model
@@ -66,7 +66,7 @@ def apply(
 
     def recode(run: Run, batch: Any, diagnostics: Diagnostics) -> Iterator[Any]:
         frame, position = _as_polars(batch, run.columns), batch.column(n_own)
-        if how == "draw" and frame[str(run.model.id)].has_nulls():
+        if how == "draw" and column_of(frame, str(run.model.id)).has_nulls():
             raise InputError(
                 f"Column {run.model.id!r} is null in some rows, but a draw on Spark needs an id."
             )

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from simulated import EVIDENCE, SURVEY_FEATURES, make_study, shares
 
 import c2c_fast as c2c
+from c2c_fast.fit.plan import fit_sources
+from c2c_fast.parallel.partitions import Source, _InMemory
 
 SHARED = pl.DataFrame({"old": list("AAB"), "new": list("xyy"), "rate": [0.6, 0.4, 1]})
 A = {"code": ["A"]}
@@ -194,3 +196,18 @@ def test_counts_may_be_fractional_or_shares(small):
     for count in ("many", None):
         with pytest.raises(c2c.InputError, match="'count'"):
             share_of_x({"x": count, "y": 2})
+
+
+@pytest.mark.parametrize("id", [None, "id"])
+def test_the_sample_of_repeated_rows_ignores_their_order_and_parts(id):
+    crosswalk, train, rows = make_study(n_rows=3000)
+    train = train.with_columns(pl.col("u").round(), pl.col("id") % 700)
+    recoder = c2c.Recoder(
+        crosswalk=crosswalk, methods=[c2c.Auto(500)], features=["u", "flag"], id=id
+    )
+
+    def fitted(frame, n_rows):
+        parts = Source(frame.schema, lambda _: _InMemory(list(frame.iter_slices(n_rows))))
+        return shares(c2c.Model.of(fit_sources(recoder, parts, None)), rows, "auto")
+
+    assert_allclose(fitted(train.sort("code", "u"), 400), fitted(train, 3000), atol=1e-9)

@@ -168,3 +168,20 @@ def test_padding_is_decided_once_from_the_rows_to_be_recoded(tmp_path):
         assert c2c.load(tmp_path / "kept").predict({"code": ["620"]})["g_new_c2c"][0] is None
     lost = recoder.fit(train, {"code": ["110", "6201"]})
     assert lost.predict({"code": ["620", "0110"]})["g_new_c2c"].to_list() == ["gas", "crops"]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt64, pl.Int128, pl.Float32])
+def test_numeric_codes_cross_two_revisions_with_a_miss_at_each(dtype):
+    crosswalks = {
+        2: c2c.Crosswalk({"old": ["1", "1", "2"], "new": ["11", "12", "13"]}),
+        3: c2c.Crosswalk({"old": ["11", "12", "12"], "new": ["21", "22", "23"]}),
+    }
+    rows = pl.DataFrame(
+        {"year": [1] * 3 + [2] * 4 + [3] * 2, "code": [1, 1, 2, 11, 12, 12, 99, 21, 22]}
+    )
+    with pytest.warns(c2c.UnmatchedWarning):
+        ours, text = (
+            c2c.harmonize(rows.cast({"code": each}), crosswalks=crosswalks)
+            for each in (dtype, pl.String)
+        )
+    assert ours.drop("code").equals(text.drop("code"))

@@ -135,3 +135,9 @@ def test_a_member_that_is_undecided_votes_at_random():
     rows = pl.DataFrame({"code": ["x", "y"] * 5000})
     model = c2c.Recoder(None, methods=[c2c.Ensemble(["naive", "freq"], "majority")]).fit(rows)
     assert (model.predict(rows)["g_new_c2c"] == "x").mean() == pytest.approx(0.5, abs=0.02)
+
+
+def test_without_ids_a_tied_member_splits_its_vote_in_any_order(small):
+    vote = c2c.Ensemble(["naive", "freq"], how="majority")
+    model = c2c.Recoder(crosswalk=small, methods=[vote]).fit({"code": list("xxy")})
+    assert model.expand({"code": ["A"] * 20})["wei_ensemble_c2c"].to_list() == [0.75, 0.25] * 20

@@ -181,3 +181,26 @@ def test_models_fitted_on_arrays(cars):
         prediction_error(model, matrix, truth)
     truth[0] = np.nan
     assert prediction_error(model, matrix, truth).n_left_out == 1
+
+
+@pytest.mark.parametrize("response", ["center(y)", "standardize(y)", "np.log(y)"])
+def test_a_response_keeps_what_it_learnt_in_training(response):
+    random = np.random.default_rng(0)
+    train, test = (
+        pl.DataFrame(
+            {"x": (x := random.normal(shift, 1, 200)), "y": 30 + 2 * x + random.normal(size=200)}
+        ).to_pandas()
+        for shift in (0, 1)
+    )
+    centred = test.y - train.y.mean()
+    truth = {"c": centred, "s": centred / train.y.std(ddof=0), "n": np.log(test.y)}[response[0]]
+    fit = smf.ols(f"{response} ~ x", train).fit()
+    assert c2c.prediction_error(fit, test) == pytest.approx(
+        ((truth - fit.predict(test)) ** 2).mean()
+    )
+
+
+def test_naive_has_one_error_rate(small_model):
+    rows = {"code": ["A"] * 10, "truth": ["x"] * 9 + ["y"]}
+    assert c2c.prediction_error(small_model, rows, "truth", "class_error", method="naive") == 0.5
+    assert small_model.score(rows, "truth").overall["accuracy"][0] == 0.5

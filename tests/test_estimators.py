@@ -5,8 +5,12 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from simulated import shares
+from sklearn import config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -153,3 +157,96 @@ def test_estimators_that_wrap_others_get_the_weights(estimator):
     train = {"code": ["x", "y"] * 100, "w": [9, 1] * 100, "u": np.repeat(np.arange(100) % 2, 2)}
     model = classifier(estimator, features="u", weight="w").fit(train)
     assert shares(model, {"u": [1]}, "own")[0] == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        SVC(),
+        StackingClassifier([("a", LogisticRegression())]),
+        GridSearchCV(LogisticRegression(), {"C": [1e-4, 1]}, scoring="neg_log_loss"),
+    ],
+)
+def test_inner_folds_get_shuffled_rows(estimator):
+    random = np.random.default_rng(1)
+    level = random.integers(6, size=1000)
+    is_x = random.random(1000) < np.linspace(0.2, 0.8, 6)[level]
+    train = pl.DataFrame({"code": np.where(is_x, "x", "y"), "edu": level.astype(str)})
+    recoder, rows = classifier(estimator, features="edu"), {"edu": list("012345")}
+    ours = shares(recoder.fit(train), rows, "own")
+    own = (
+        CalibratedClassifierCV(estimator, ensemble=False)
+        if isinstance(estimator, SVC)
+        else estimator
+    )
+    assert_allclose(
+        ours[::2], own.fit(np.eye(6)[level], is_x).predict_proba(np.eye(6))[:, 1], atol=0.05
+    )
+    assert_allclose(shares(recoder.fit(train.sort("edu")), rows, "own"), ours)
+
+
+@pytest.mark.parametrize("by_name", [True, False])
+def test_a_text_pipeline_gets_titles_that_training_never_saw(by_name, monkeypatch):
+    monkeypatch.setattr("c2c_fast.encoding.fields.MAX_LEVELS", 10)
+    titles = [f"{job} {number}" for number in range(50) for job in ("staff nurse", "truck driver")]
+    train, rows = (
+        pl.DataFrame({"t": titles, "code": ["n", "d"] * 50}),
+        {"t": ["night nurse", "bus driver"]},
+    )
+    plain = make_pipeline(TfidfVectorizer(), LogisticRegression(tol=1e-10))
+    named = make_pipeline(make_column_transformer((plain[0], "t")), plain[1])
+    ours = shares(classifier(named if by_name else plain, features="t").fit(train), rows, "own")
+    assert_allclose(
+        ours, plain.fit(titles, train["code"]).predict_proba(rows["t"]).ravel(), atol=1e-6
+    )
+
+
+def test_an_estimator_that_cannot_be_hashed(two_classes):
+    class Unhashable(LogisticRegression):
+        def __eq__(self, other):
+            return isinstance(other, Unhashable)
+
+    methods = {"a": Unhashable(), "b": Unhashable(C=1e-9)}
+    pairs = c2c.Recoder(None, methods=methods, features="u").fit(two_classes).expand({"u": [3.0]})
+    assert pairs["wei_a_c2c"][1] > 0.9 > 0.5 > pairs["wei_b_c2c"][1]
+
+
+@pytest.mark.parametrize("columns", [["u"], [0], slice(0, 1), lambda frame: ["u"]])
+def test_only_an_imputers_own_columns_keep_their_missing_values(two_classes, columns):
+    frame = two_classes.with_columns(pl.when(pl.col("v").abs() < 1.5).then(pl.col("u", "v")))
+    imputer = SimpleImputer(strategy="constant", fill_value=9)
+    branches = make_column_transformer((imputer, columns), remainder="passthrough")
+    pipeline = make_pipeline(branches, LogisticRegression(tol=1e-10))
+    ours = shares(classifier(pipeline).fit(frame), frame.drop_nulls(), "own")
+    table = frame.select("u", pl.col("v").fill_null(strategy="mean")).to_pandas()
+    expected = pipeline.fit(table, frame["code"]).predict_proba(table.dropna()).ravel()
+    assert_allclose(ours, expected, atol=1e-6)
+
+
+def test_a_pipeline_that_takes_missing_values_gets_them():
+    train = {"code": ["x", "x", "y"] * 50, "u": [1.0, 1.0, None] * 50, "v": [0.0] * 150}
+    pipeline = make_pipeline(StandardScaler(), HistGradientBoostingClassifier(max_iter=30))
+    assert shares(classifier(pipeline).fit(train), {"u": [None], "v": [0.0]}, "own")[1] > 0.9
+
+
+@pytest.mark.parametrize("setting", ["transform_output", "enable_metadata_routing"])
+def test_sklearns_settings_reach_the_threads(setting):
+    train = {
+        "g": list("AABB") * 50,
+        "code": list("xyuv") * 50,
+        "a": np.arange(200.0),
+        "w": [9, 1] * 100,
+    }
+    with config_context(**{setting: "pandas" if setting == "transform_output" else True}):
+        if setting == "transform_output":
+            scaling = make_column_transformer((StandardScaler(), ["a"]))
+            methods = [make_pipeline(SimpleImputer(), scaling, LogisticRegression())]
+        else:
+            scaler = StandardScaler().set_fit_request(sample_weight=False)
+            logit = LogisticRegression().set_fit_request(sample_weight=True)
+            methods = [make_pipeline(scaler, logit), SVC()]
+        model = c2c.Recoder("g", methods=methods, features="a", weight="w").fit(train)
+    for name in model.methods[2:]:
+        assert_allclose(
+            shares(model, {"g": ["A", "B"], "a": [99.0] * 2}, name), [0.9, 0.1] * 2, atol=0.03
+        )

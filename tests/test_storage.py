@@ -22,20 +22,20 @@ ROWS = pl.read_parquet(MODELS / "rows.parquet")
 
 
 def unpack(path):
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
-        arrays = {name: np.lib.format.read_array(archive.open(name)) for name in names}
-        return json.loads(archive.read("manifest.json")), arrays
+    with zipfile.ZipFile(path) as file:
+        names = [name for name in file.namelist() if name.endswith(".npy")]
+        arrays = {name: np.lib.format.read_array(file.open(name)) for name in names}
+        return json.loads(file.read("manifest.json")), arrays
 
 
 def pack(path, manifest, arrays, reseal=False):
     if reseal:
         manifest = {key: value for key, value in manifest.items() if key != "sha256"}
         manifest["sha256"] = archive._digest(manifest, arrays)
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("manifest.json", json.dumps(manifest))
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("manifest.json", json.dumps(manifest))
         for name, array in arrays.items():
-            with archive.open(name, "w") as member:
+            with file.open(name, "w") as member:
                 np.save(member, array)
     return path
 

@@ -294,3 +294,16 @@ def test_breaks_match_numbers_to_padded_codes():
     crosswalk = c2c.Crosswalk({"old": ["01"], "new": ["01"]})
     table = c2c.breaks(c2c.harmonize({"year": [1, 2], "code": [1, 1]}, crosswalks={2: crosswalk}))
     assert table.select("code", "before", "after").rows() == [("01", 1, 1)] * 2
+
+
+def test_pruning_goes_by_one_method_wherever_it_is_asked_for(small, two_classes):
+    options = {"methods": ["freq", "lda"], "features": "u"}
+    rows = pl.DataFrame({"code": "A", "u": [-2.0, 4.0], "year": 1})
+    model = c2c.Recoder(crosswalk=small, **options).fit(two_classes)
+    waves = pl.concat([rows, two_classes.drop("v").with_columns(year=2)])
+    for pruned in (
+        model.expand(rows, prune="highest"),
+        c2c.prune(model.expand(rows), "highest"),
+        c2c.harmonize(waves, crosswalks={2: small}, prune="highest", **options).head(2),
+    ):
+        assert pruned["g_new_c2c"].to_list() == ["x", "y"]

@@ -4,8 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from simulated import shares
+from polars.testing import assert_frame_equal
+from simulated import EVIDENCE, make_study, shares
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.naive_bayes import GaussianNB
 
 import c2c_fast as c2c
 
@@ -155,3 +157,49 @@ def test_wrong_settings_say_what_to_do(small, two_classes, options, message):
 def test_a_wrong_parameter_is_an_error(make):
     with pytest.raises(c2c.InputError, match="must be"):
         make()
+
+
+@pytest.mark.parametrize("odd", ["^c.*$", "*", "group_c2c", "weight", "rows", "by 0", "a b.c"])
+def test_any_column_may_have_any_name(odd):
+    crosswalk, train, rows = make_study(n_rows=200)
+    waves = pl.concat([rows.drop("truth").with_columns(year=1), train.with_columns(year=2)])
+
+    def results(column):
+        def name(own):
+            return odd if own == column else own
+
+        a, b, both = (each.rename({column: odd}, strict=False) for each in (train, rows, waves))
+        options = {role: name(own) for role, own in EVIDENCE.items() if role != "features"}
+        options |= {"features": [name("u"), name("place")], "methods": ["nb", "cosine"]}
+        recoder = c2c.Recoder(name("code"), name("code"), crosswalk, **options)
+        model = recoder.fit(a, b)
+        tables = [
+            model.draw(b.lazy()).collect(),
+            model.totals(b, name("flag"), name("v")),
+            model.score(b, name("truth")).overall,
+            recoder.evaluate(a).overall,
+            c2c.prune(model.expand(b)),
+            c2c.harmonize(both, name("code"), name("year"), {2: crosswalk}, panel=True, **options),
+        ]
+        return [table.rename({odd: column}, strict=False) for table in tables]
+
+    expected = results("none")
+    for column in [*rows.columns, "year"]:
+        for ours, plain in zip(results(column), expected, strict=True):
+            assert_frame_equal(ours, plain)
+
+
+@pytest.mark.parametrize("method", ["lda", "nb", "knn", "rf", "cosine", "skill_knn", GaussianNB()])
+def test_with_counts_a_row_without_evidence_still_takes_freq(small, two_classes, method):
+    train = two_classes.with_columns(s=pl.concat_list("code"))
+    recoder = c2c.Recoder(crosswalk=small, methods={"m": method}, features="u", skills="s")
+    model = recoder.fit(train, counts={"x": 99, "y": 1})
+    rows = {"code": ["A", "A"], "u": [None, 3.0], "s": [[], ["y"]]}
+    assert model.predict(rows).row(0)[3:] == ("x", 0.99, "frequency")
+    assert shares(model, rows, "m")[2] < 0.7
+    assert model.explain(rows)["score"].exp()[0] == pytest.approx(0.99)
+
+
+def test_a_set_of_methods_is_refused(small):
+    with pytest.raises(c2c.InputError, match="a set has no first"):
+        c2c.Recoder(crosswalk=small, methods={"freq", "naive"})

@@ -80,7 +80,9 @@ class Diagnostics:
         with self._lock:
             self.counts["unmatched"] += len(values)
             if self._missed is not None:
-                missed = pl.concat([self._missed, missed]).group_by("code").sum()
+                # Past a first revision, numbers have become text.
+                both = pl.concat([self._missed, missed], how="vertical_relaxed")
+                missed = both.group_by("code").sum()
             self._missed = missed.top_k(_MOST_MISSED_CODES, by="rows")
 
     def add_failures(self, batch: Batch, methods: Iterable[str]) -> None:

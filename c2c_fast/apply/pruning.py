@@ -1,5 +1,6 @@
 """Drop a person's unlikely candidates, and give their probability to those that stay."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from c2c_fast.encoding.frames import gather
 from c2c_fast.errors import require_choice, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import mark_kept, normalise, offsets
+from c2c_fast.methods.registry import main_method
 
 _RULES = ("nonzero", "highest", "highest1", "morethan")
 
@@ -48,3 +50,9 @@ class Pruning:
         if names.REPEATS in pairs:
             changed.append(pl.Series(names.REPEATS, np.repeat(sizes, sizes)))
         return kept, pairs.with_columns(changed)
+
+
+def main_column(columns: Iterable[str]) -> str:
+    """Return the probabilities of the first method that is no baseline, or else those of freq."""
+    methods = (name[len("wei_") : -len("_c2c")] for name in names.weight_columns(columns))
+    return names.weight_column(main_method(methods))

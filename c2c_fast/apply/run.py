@@ -17,6 +17,7 @@ from c2c_fast.encoding.frames import Schema, as_names, empty_columns
 from c2c_fast.encoding.misses import label_total
 from c2c_fast.errors import logger, require_choice, require_integer
 from c2c_fast.fit.state import ModelState
+from c2c_fast.methods.registry import main_method
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.memory import require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, slices, stream, with_positions
@@ -172,8 +173,12 @@ def make_step(
     """Return the step for one of the `RESULTS`."""
     require_choice("how", how, RESULTS)
     name = model.method(method)
+    if how == "expand" and prune is not None:
+        return Expand(
+            model, model.method(method or main_method(model.scorers)), Pruning(prune, threshold)
+        )
     if how == "expand":
-        return Expand(model, name, None if prune is None else Pruning(prune, threshold))
+        return Expand(model, name)
     if how == "draw":
         require_integer("seed", seed, 0)
         return Draw(model, name, seed)

@@ -10,7 +10,14 @@ import polars as pl
 from c2c_fast.apply import names
 from c2c_fast.apply.blocks import Block
 from c2c_fast.apply.steps import Step
-from c2c_fast.encoding.frames import Schema, gather, read_weights, require_column, require_numeric
+from c2c_fast.encoding.frames import (
+    Schema,
+    column_of,
+    gather,
+    read_weights,
+    require_column,
+    require_numeric,
+)
 from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
@@ -43,13 +50,20 @@ class Totals(Step):
             require_numeric(schema, weight, "the model's `weight`")
         return [*self.by, *self.values, *([weight] if weight else [])]
 
+    @property
+    def _keys(self) -> list[str]:
+        """Stand-ins for the names in `by`, which could be ours or look like patterns."""
+        return [f"by {number}" for number in range(len(self.by))]
+
     def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         frame, scorer = block.frame, self.model.scorers[self.method]
         weight = read_weights(frame, self.model.weight).rename(names.TOTAL)
-        sums = [
-            frame[name].cast(pl.Float64).fill_nan(0).fill_null(0) * weight for name in self.values
-        ]
-        keys = pl.DataFrame([*(frame[name] for name in self.by), pl.Series(_GROUP, batch.group)])
+        values = (
+            column_of(frame, name).cast(pl.Float64).fill_nan(0).fill_null(0) for name in self.values
+        )
+        sums = [(each * weight).rename(f"value {number}") for number, each in enumerate(values)]
+        by = {key: column_of(frame, name) for key, name in zip(self._keys, self.by, strict=True)}
+        keys = pl.DataFrame(by | {_GROUP: pl.Series(batch.group)})
         if scorer.evidence is not None:
             return self._spread_rows(batch, keys, [weight, *sums])
         cells = keys.hstack([weight, *sums]).group_by(keys.columns).sum()
@@ -89,7 +103,7 @@ class Totals(Step):
         return self._add_up([spread])
 
     def _add_up(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(tables).group_by([*self.by, names.CODE]).sum()
+        return pl.concat(tables).group_by([*self._keys, names.CODE]).sum()
 
     def finish(self, results: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         held: list[pl.DataFrame] = []
@@ -97,9 +111,11 @@ class Totals(Step):
             held.append(result)
             if sum(table.height for table in held) > max(2 * held[0].height, 1 << 20):
                 held = [self._add_up(held)]
-        table = self._add_up(held).sort([*self.by, names.CODE], nulls_last=True)
+        table = self._add_up(held).sort([*self._keys, names.CODE], nulls_last=True)
         codes = self.model.links.targets.with_null.gather(table[names.CODE])
-        yield table.with_columns(codes.rename(names.CODE))
+        table = table.with_columns(codes.rename(names.CODE))
+        table.columns = [*self.by, names.CODE, names.TOTAL, *self.values]
+        yield table
 
     def weight_out(self, block: Block, batch: Batch, result: pl.DataFrame) -> float:
         return float(result[names.TOTAL].sum())

@@ -7,6 +7,7 @@ import polars as pl
 
 from c2c_fast.crosswalk.pairs import orient
 from c2c_fast.encoding.codes import as_codes, tally_codes
+from c2c_fast.encoding.frames import named
 from c2c_fast.encoding.misses import CAUSES, likely_causes
 from c2c_fast.errors import counted, listed
 from c2c_fast.parallel.partitions import partition
@@ -112,7 +113,7 @@ def measure_coverage(
     links = orient(pairs, direction)
     used = [name for name in (source, weight) if name]
     tally = tally_codes(partition(rows, used), {"source": source}, weight)
-    values = tally["source"].rename(source)
+    values = named(tally["source"], source)
     links = links.padded_for(sources=values)
     is_missed = links.is_dead_end[links.sources.find(values)]
     causes = likely_causes(values, links.sources, links.targets).to_numpy()

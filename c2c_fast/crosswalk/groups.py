@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList
+from c2c_fast.encoding.frames import column_of
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import find_links, normalise, offsets, owners, ranges, sort_by_key
 from c2c_fast.parallel.threads import cached
@@ -132,7 +133,7 @@ class Links:
         """Return each row's group, and the rows that matched only by letter case or padding."""
         if source is None:
             return np.zeros(frame.height, np.int32), np.empty(0, np.int64)
-        return self.sources.match(frame[source])
+        return self.sources.match(column_of(frame, source))
 
     def find(self, group: Array, code: Array) -> Array:
         """Return the link from each group to each real code, or -1 if there is none."""

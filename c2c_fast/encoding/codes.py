@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.frames import read_weights
+from c2c_fast.encoding.frames import column_of, read_weights
 from c2c_fast.encoding.text import TRAILING_ZEROS, Vocabulary, as_text, require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
@@ -111,7 +111,7 @@ class CodeList:
         if values.dtype.is_integer() and len(values) and not values.has_nulls():
             low, high = int(values.min()), int(values.max())  # type: ignore[arg-type]
             if 0 <= low <= high < 8 * len(values):
-                index = values.to_numpy().astype(np.intp, copy=False)
+                index = values.cast(pl.Int64).to_numpy()
                 table = np.zeros(high + 1, np.int32)
                 table[index] = 1
                 present = np.flatnonzero(table)
@@ -186,7 +186,7 @@ def tally_codes(parts: Partitions, keys: Mapping[str, str], weight: str | None) 
     def take(part: pl.DataFrame) -> pl.DataFrame:
         for column in keys.values():
             require_scalar(column, part.schema[column])
-        codes = pl.DataFrame({name: part[column] for name, column in keys.items()})
+        codes = pl.DataFrame({name: column_of(part, column) for name, column in keys.items()})
         if weight is None:
             # The streaming engine is faster, but does not repeat its float sums to the last digit.
             counts = codes.lazy().group_by(names).agg(rows=rows)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.frames import Schema, require_column
+from c2c_fast.encoding.frames import Schema, column_of, require_column
 from c2c_fast.encoding.rows import Rows, Values, as_tokens
 from c2c_fast.encoding.text import Vocabulary, as_text, distinct_text, is_text, require_scalar
 from c2c_fast.errors import InputError, LimitError, listed
@@ -92,7 +92,7 @@ class Sector(Field):
 
     def encode(self, frame: pl.DataFrame) -> Array:
         for column in self.columns:
-            return column.vocabulary.exact(as_text(frame[column.name]).fill_null(""))
+            return column.vocabulary.exact(as_text(column_of(frame, column.name)).fill_null(""))
         return np.full(frame.height, -1, np.int32)
 
 
@@ -104,7 +104,7 @@ class Numbers(Field):
     def encode(self, frame: pl.DataFrame) -> Array:
         numbers = np.empty((frame.height, len(self.columns)))
         for at, column in enumerate(self.columns):
-            values = frame[column.name].cast(pl.Float64).to_numpy()
+            values = column_of(frame, column.name).cast(pl.Float64).to_numpy()
             if copy_column(values, numbers, at) > MAX_MAGNITUDE:
                 extreme = np.unique(values[np.abs(values) > MAX_MAGNITUDE]).tolist()
                 raise InputError(
@@ -132,7 +132,7 @@ class Levels(Field):
     def encode(self, frame: pl.DataFrame) -> Array:
         levels = np.empty((frame.height, len(self.columns)), np.int32)
         for at, column in enumerate(self.columns):
-            values = frame[column.name]
+            values = column_of(frame, column.name)
             if values.dtype == pl.Boolean:
                 numbers = column.vocabulary.exact(pl.Series(["false", "true", None]))
                 levels[:, at] = numbers[values.cast(pl.UInt8).fill_null(2).to_numpy()]
@@ -166,7 +166,7 @@ class Skills(Field):
     def encode(self, frame: pl.DataFrame) -> Tokens:
         if not self.columns:
             return as_tokens(np.empty((frame.height, 0), np.int32), ())
-        lists, known = frame[self.columns[0].name], self.columns[0].vocabulary
+        lists, known = column_of(frame, self.columns[0].name), self.columns[0].vocabulary
         values = _flatten(lists)
         ids = known.find(values)
         missed = np.flatnonzero(ids < 0)
@@ -187,9 +187,9 @@ class Raw(Field):
     def encode(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame(
             {
-                own.name: as_text(frame[own.name])
+                own.name: as_text(column_of(frame, own.name))
                 if own.kind == "text"
-                else frame[own.name].cast(pl.Float64).fill_nan(None)
+                else column_of(frame, own.name).cast(pl.Float64).fill_nan(None)
                 for own in self.columns
             }
         )
@@ -228,7 +228,7 @@ class Encoder:
             return pl.concat(counts).group_by("text").agg(pl.col("rows").cast(pl.Int64).sum())
 
         def count(part: pl.DataFrame) -> list[pl.DataFrame]:
-            return [add_up(own.count(part[name])) for own, name in wanted]
+            return [add_up(own.count(column_of(part, name))) for own, name in wanted]
 
         tables = iter(parts.reduce(count, lambda a, b: list(map(add_up, a, b))) if wanted else [])
         learnt: dict[str, tuple[Column, ...]] = {}

@@ -87,11 +87,21 @@ def require_numeric(schema: Mapping[str, pl.DataType], name: str, role: str) -> 
         )
 
 
+def named(values: pl.Series, name: str) -> pl.Series:
+    """Give values a user's name, for messages. Polars would take one like ^...$ for a pattern."""
+    return values.alias(f"{name} " if name.startswith("^") and name.endswith("$") else name)
+
+
+def column_of(frame: pl.DataFrame, name: str) -> pl.Series:
+    """Return a user's column, whatever its name."""
+    return named(frame.get_column(name), name)
+
+
 def read_weights(frame: pl.DataFrame, name: str | None) -> pl.Series:
     """Return the checked survey weights, or ones if there is no such column."""
     if name is None:
         return pl.ones(frame.height, eager=True)
-    weights = frame[name].cast(pl.Float64)
+    weights = column_of(frame, name).cast(pl.Float64)
     unusable = ~(weights.is_finite() & (weights >= 0)).fill_null(False)
     if unusable.any():
         raise InputError(

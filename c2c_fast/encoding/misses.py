@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList, as_codes, as_number
+from c2c_fast.encoding.frames import column_of
 from c2c_fast.encoding.text import MISSING_SPELLINGS
 from c2c_fast.errors import counted, listed
 
@@ -90,7 +91,7 @@ def likely_causes(values: pl.Series, known: CodeList, other_side: CodeList) -> p
 
 def label_total(missed: pl.DataFrame, source: str) -> pl.Series:
     """Return the codes of missed rows. A last one with none takes a "Total" from another column."""
-    codes = missed[source]
+    codes = column_of(missed, source)
     if codes.dtype != pl.String or codes[-1]:
         return codes
     cells = pl.Series([cell for cell in missed.row(-1) if isinstance(cell, str)], dtype=pl.String)

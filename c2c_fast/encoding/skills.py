@@ -5,7 +5,15 @@ from typing import overload
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.frames import EagerTable, Table, as_eager, as_frame, gather, require_column
+from c2c_fast.encoding.frames import (
+    EagerTable,
+    Table,
+    as_eager,
+    as_frame,
+    column_of,
+    gather,
+    require_column,
+)
 from c2c_fast.encoding.text import as_text, require_scalar
 from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.kernels import Array
@@ -61,10 +69,14 @@ def with_skills(
         raise InputError("The postings already have a column 'skills'. Drop or rename it first.")
     long = as_eager(long.select(pl.selectors.by_name(id, skill)), "skills").drop_nulls()
     if isinstance(frame, pl.DataFrame):
-        return frame.with_columns(_collect_lists(frame[id], long[id], long[skill]).rename("skills"))
+        return frame.with_columns(
+            _collect_lists(
+                column_of(frame, id), column_of(long, id), column_of(long, skill)
+            ).rename("skills")
+        )
     # A lazy plan may give its rows in another order each time, so these are attached by id.
     ids = collect(frame.select(pl.selectors.by_name(id)).unique()).to_series()
-    lists = _collect_lists(ids, long[id], long[skill]).rename("skills")
+    lists = _collect_lists(ids, column_of(long, id), column_of(long, skill)).rename("skills")
     return frame.join(
         pl.LazyFrame([ids, lists]), id, "left", nulls_equal=True, maintain_order="left"
     )

@@ -8,7 +8,7 @@ import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.encoding.codes import as_codes
-from c2c_fast.encoding.frames import as_eager, gather, read_weights, require_column
+from c2c_fast.encoding.frames import as_eager, column_of, gather, read_weights, require_column
 from c2c_fast.encoding.text import row_keys
 from c2c_fast.errors import InputError, counted, listed, require_integer, require_number
 from c2c_fast.evaluate.report import Report
@@ -61,16 +61,19 @@ class Splitting:
     def test_sides(self, frame: pl.DataFrame, id: str | None, seed: int) -> Iterator[Array]:
         """Yield the mask of each split's test rows."""
         if self.split is None:
-            keys = row_keys(np.arange(frame.height), None if id is None else frame[id])
+            keys = row_keys(np.arange(frame.height), None if id is None else column_of(frame, id))
             return held_out_sides(keys, seed, self.test_prop, self.folds, self.repeats)
-        if frame[self.split].dtype != pl.Boolean or frame[self.split].has_nulls():
+        if (
+            column_of(frame, self.split).dtype != pl.Boolean
+            or column_of(frame, self.split).has_nulls()
+        ):
             raise InputError(
                 f"Column {self.split!r} must be true for test rows and false for all others."
             )
-        is_test = frame[self.split]
+        is_test = column_of(frame, self.split)
         if id is not None:
-            tested = frame[id].filter(is_test).drop_nulls().unique()
-            both = tested.filter(tested.is_in(frame[id].filter(~is_test).implode()))
+            tested = column_of(frame, id).filter(is_test).drop_nulls().unique()
+            both = tested.filter(tested.is_in(column_of(frame, id).filter(~is_test).implode()))
             if len(both):
                 raise InputError(
                     f"Column {self.split!r} puts {counted(len(both), 'id')} on both sides "
@@ -85,9 +88,9 @@ class _Population:
 
     def __init__(self, settings: Settings, frame: pl.DataFrame, classes: ClassCounts) -> None:
         self.links = links = classes.links
-        truth = frame[settings.target]
+        truth = column_of(frame, settings.target)
         self.weight = read_weights(frame, settings.weight).to_numpy() / classes.mean_weight
-        parts = (part[settings.target] for part in slices(frame))
+        parts = (column_of(part, settings.target) for part in slices(frame))
         self.code = np.concatenate(list(map_in_threads(links.targets.find, parts)))
         self.is_labelled = self.code < len(links.targets)
         if links.dual_coded:

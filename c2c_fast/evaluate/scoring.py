@@ -12,7 +12,13 @@ from c2c_fast.apply.blocks import Block, Part, map_blocks
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.codes import as_codes
-from c2c_fast.encoding.frames import empty_columns, read_weights, require_column, require_numeric
+from c2c_fast.encoding.frames import (
+    column_of,
+    empty_columns,
+    read_weights,
+    require_column,
+    require_numeric,
+)
 from c2c_fast.encoding.text import row_keys
 from c2c_fast.errors import InputError, counted
 from c2c_fast.evaluate.report import Report
@@ -159,7 +165,7 @@ class Evaluator:
         is_tested[row] = True
         unit = (np.cumsum(is_tested) - 1)[row]
         if id is not None and id in self.frame:
-            keys = row_keys(np.flatnonzero(is_tested), self.frame[id].filter(is_tested))
+            keys = row_keys(np.flatnonzero(is_tested), column_of(self.frame, id).filter(is_tested))
             unit = np.unique(keys, return_inverse=True)[1][unit]
         figures = {name: MetricSums.merge(parts) for name, parts in self._figures.items()}
         return Report(**vars(build_tables(groups, figures, weight, unit, design, tuple(notes))))
@@ -196,15 +202,19 @@ def _known_cases(
             "truth= the column of known codes. With one code per row, use Recoder.evaluate."
         )
     weight = read_weights(frame, model.weight).to_numpy()
-    has_truth = as_codes(frame[truth], links.targets.missing_codes).is_not_null().to_numpy()
+    has_truth = (
+        as_codes(column_of(frame, truth), links.targets.missing_codes).is_not_null().to_numpy()
+    )
     rows = np.flatnonzero(has_truth & (weight > 0))
     if not len(rows):
         raise InputError(f"No row has a code in column {truth!r}, and a weight, to be scored on.")
     group = links.match_groups(frame, model.source)[0][rows]
-    code = links.targets.find(frame[truth])[rows]
+    code = links.targets.find(column_of(frame, truth))[rows]
     diagnostics.add(rows_in=len(rows))
     if model.source is not None and links.is_dead_end[group].any():
-        diagnostics.add_misses(frame[model.source].gather(rows[links.is_dead_end[group]]))
+        diagnostics.add_misses(
+            column_of(frame, model.source).gather(rows[links.is_dead_end[group]])
+        )
     return Cases(rows, group, links.find(group, code), group, code, weight[rows])
 
 

@@ -10,7 +10,15 @@ from c2c_fast.crosswalk.columns import without_missing
 from c2c_fast.crosswalk.groups import ONLY_GROUP, Links
 from c2c_fast.crosswalk.pairs import orient, sides
 from c2c_fast.encoding.codes import as_codes, tally_codes
-from c2c_fast.encoding.frames import Schema, Table, as_eager, read_weights, require_numeric
+from c2c_fast.encoding.frames import (
+    Schema,
+    Table,
+    as_eager,
+    column_of,
+    named,
+    read_weights,
+    require_numeric,
+)
 from c2c_fast.errors import InputError, counted
 from c2c_fast.fit.coverage import require_coverage
 from c2c_fast.fit.settings import Settings
@@ -33,7 +41,9 @@ class ClassCounts:
         group = None
         if self.links.dual_coded:
             group = self.links.match_groups(frame, settings.source)[0]
-        label = _labels(self.links, group, self.links.targets.find(frame[settings.target]))
+        label = _labels(
+            self.links, group, self.links.targets.find(column_of(frame, settings.target))
+        )
         return np.where((label >= 0) & (self.class_rows.take(label) > 0), label, -1)
 
 
@@ -72,7 +82,7 @@ def count_classes(
             settings.crosswalk.pairs, settings.direction, settings.missing_codes, dual_coded
         ).padded_for(tally["source"] if dual_coded else None, tally["target"])
         for side in ("target", "source") if dual_coded else ("target",):
-            values = tally[side].rename(keys[side])
+            values = named(tally[side], keys[side])
             require_coverage(settings, links, values, tally["rows"], side, "training rows")
     return _sum_classes(settings, links, tally)
 
@@ -80,8 +90,8 @@ def count_classes(
 def _sum_classes(settings: Settings, links: Links, tally: pl.DataFrame) -> ClassCounts:
     group = None
     if links.dual_coded:
-        group = links.sources.find(tally["source"].rename(settings.source or ""))
-    label = _labels(links, group, links.targets.find(tally["target"].rename(settings.target)))
+        group = links.sources.find(named(tally["source"], settings.source or ""))
+    label = _labels(links, group, links.targets.find(named(tally["target"], settings.target)))
     by_class = (
         tally.with_columns(label=label)
         .group_by("label")
@@ -137,7 +147,7 @@ def count_sources(
     tally = tally_codes(
         parts, {"source": source}, settings.weight if settings.weight in schema else None
     )
-    values = tally["source"].rename(source)
+    values = named(tally["source"], source)
     links = links.padded_for(sources=values)
     if settings.crosswalk is not None:
         require_coverage(settings, links, values, tally["rows"], "source", "rows to be recoded")

@@ -9,7 +9,14 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.fields import FIELDS, Encoder
-from c2c_fast.encoding.frames import Schema, Table, read_weights, require_column, require_numeric
+from c2c_fast.encoding.frames import (
+    Schema,
+    Table,
+    column_of,
+    read_weights,
+    require_column,
+    require_numeric,
+)
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.encoding.text import require_scalar, row_keys
 from c2c_fast.errors import InputError, logger
@@ -91,7 +98,9 @@ def _encode(
     frame, label, weight = part
     unit = np.zeros(frame.height, np.uint64)
     if id is not None:
-        unit = np.where(frame[id].is_null().to_numpy(), unit, row_keys(unit, frame[id]))
+        unit = np.where(
+            column_of(frame, id).is_null().to_numpy(), unit, row_keys(unit, column_of(frame, id))
+        )
     return LabelledRows(encoder.encode(frame).fields).with_fields(
         label=label, weight=weight, unit=unit
     )

@@ -7,7 +7,7 @@ import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.fields import Encoder
-from c2c_fast.encoding.frames import Schema, require_column
+from c2c_fast.encoding.frames import Schema, column_of, require_column
 from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import require_choice
 from c2c_fast.kernels import Array
@@ -46,7 +46,7 @@ class ModelState:
         """Return the survey weights of some rows, or ones if they have none."""
         if self.weight is None or self.weight not in frame:
             return pl.ones(frame.height, eager=True)
-        return frame[self.weight].cast(pl.Float64)
+        return column_of(frame, self.weight).cast(pl.Float64)
 
     def encoder_for(self, methods: Iterable[str]) -> Encoder:
         """Return an encoder of only the columns that these methods read."""
@@ -67,7 +67,7 @@ class ModelState:
         stand_in = self.scorers[self.on_fail].prior if self.on_fail in BASELINES else None
 
         def ids() -> pl.Series | None:
-            return rows().get_column(self.id, default=None) if self.id else None
+            return column_of(rows(), self.id) if self.id and self.id in rows() else None
 
         return Batch(
             self.links, group, lambda: encoder.encode(rows()), position, ids, self.seed, stand_in

@@ -19,6 +19,18 @@ def uniform(keys: Array, seed: int, purpose: str) -> Array:
     return (mix(keys ^ salt) >> np.uint64(11)) * 2.0**-53
 
 
+def distinct_keys(keys: Array) -> Array:
+    """Tell equal keys apart, by how many of them came before."""
+    ordered = np.sort(keys)
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    if is_new.all():
+        return keys
+    position, distinct = np.arange(len(keys)), keys.copy()
+    n_before = position - np.maximum.accumulate(position * is_new)
+    distinct[np.argsort(keys)] += n_before.astype(np.uint64)
+    return distinct
+
+
 def hash_texts(text: Array, start: Array) -> Array:
     """Hash each segment of a byte array."""
     out = np.empty(len(start) - 1, np.uint64)

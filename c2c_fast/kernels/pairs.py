@@ -7,6 +7,8 @@ import numpy as np
 from c2c_fast.kernels import Array, kernel
 
 _STRIDE = 16
+# Probabilities this close are tied: equal means of different terms differ in their last digits.
+TIE = 1e-12
 
 
 class Pairs(NamedTuple):
@@ -132,8 +134,7 @@ def pick_best(values: Array, start: Array, out: Array) -> None:
 def break_ties(values: Array, start: Array, uniform: Array, best: Array) -> None:
     """Move each row's `best` to one of the values that tie with it, with equal chances."""
     for row in range(len(best)):
-        # Equal means of different terms can differ in their last digits.
-        level = values[best[row]] - 1e-12
+        level = values[best[row]] - TIE
         n_tied = 0
         for pair in range(start[row], start[row + 1]):
             n_tied += values[pair] >= level

@@ -8,7 +8,7 @@ import numpy as np
 
 from c2c_fast.errors import InputError, require_choice, require_number
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import add_scaled
+from c2c_fast.kernels.pairs import TIE, add_scaled, normalise
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.scorer import Batch, Evidence, Prediction, Scorer
 from c2c_fast.priors.rules import Prior
@@ -118,7 +118,16 @@ class Combination(Evidence):
 
 
 def _ballot(batch: Batch, member: Scorer, seat: int) -> Array:
-    """Return 1 for each row's best code and 0 for the others, keeping the NaN of a failure."""
-    ballot = batch.predicted(member).probability * 0
-    ballot[batch.best(member, f"vote {seat}")] += 1
-    return ballot
+    """Return 1 for each row's best code and 0 for the others, keeping the NaN of a failure.
+
+    Among tied codes a row's id draws one. A row without an id splits the vote, so that its place
+    among the rows does not matter.
+    """
+    probability = batch.predicted(member).probability
+    best, ballot = batch.best(member, f"vote {seat}"), probability * 0
+    if not batch.has_id.all():
+        level = np.where(batch.has_id, np.inf, probability[best] - TIE)
+        ballot += probability >= np.repeat(level, batch.size)
+    ballot[best] = probability[best] * 0 + 1
+    normalise(ballot, batch.start)
+    return np.asarray(ballot)

@@ -1,77 +1,28 @@
 """Any scikit-learn classifier as a method: cloned and fitted for each set of candidates."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from c2c_fast.encoding.fields import FEATURES, Encoder
+from c2c_fast.encoding.fields import FEATURES
 from c2c_fast.encoding.rows import LabelledRows, Rows
-from c2c_fast.encoding.text import as_texts
-from c2c_fast.errors import InputError, first_line, import_extra, warn
+from c2c_fast.encoding.text import as_texts, row_keys
+from c2c_fast.errors import InputError, first_line, warn
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.hashing import distinct_keys, mix, uniform
 from c2c_fast.methods.base import Method, Training
-from c2c_fast.methods.design import Design
+from c2c_fast.methods.estimator_inputs import Inputs, nested, takes_raw
 from c2c_fast.methods.groupwise import CandidateSets, GroupwiseVotes, column_means
 from c2c_fast.methods.scorer import Scorer
-from c2c_fast.methods.token_tables import as_sparse
 
-_MOST_LEVELS = 256
 _PLATT_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class _Inputs:
-    """Presents rows as the estimator expects them."""
-
-    encoder: Encoder
-    by_name: bool  # It encodes columns itself, so it gets them raw.
-    takes_nan: bool
-
-    @classmethod
-    def of(cls, estimator: Any, encoder: Encoder) -> "_Inputs":
-        from sklearn.compose import ColumnTransformer
-        from sklearn.utils import get_tags
-
-        steps = [estimator, *estimator.get_params().values()]
-        modules = [type(step).__module__ for step in steps]
-        by_name = any(isinstance(step, ColumnTransformer) for step in steps) or any(
-            type(step).__name__.endswith("Encoder") for step in steps
-        )
-        imputes = any(module.startswith("sklearn.impute") for module in modules)
-        allows_nan = (
-            hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.allow_nan
-        )
-        return cls(encoder, by_name, imputes or allows_nan)
-
-    def matrix(self, rows: Rows) -> Array:
-        return rows.numbers if self.by_name else Design.of(self.encoder, _MOST_LEVELS).matrix(rows)
-
-    def present(self, rows: Rows, means: Array) -> Any:
-        if not self.encoder.named("features"):
-            return as_sparse(rows.skills, self.encoder.n_tokens("skills"))
-        matrix = self.matrix(rows)
-        if not self.takes_nan:
-            matrix = np.where(np.isnan(matrix), means, matrix)
-        if not self.by_name:
-            return matrix
-        columns = dict(
-            zip((each.name for each in self.encoder["numbers"].columns), matrix.T, strict=True)
-        )
-        for feature, level in zip(self.encoder["levels"].columns, rows.levels.T, strict=True):
-            texts = feature.vocabulary.texts
-            values = (texts == "true").cast(float) if feature.kind == "boolean" else texts
-            dtype = float if feature.kind == "boolean" else object
-            columns[feature.name] = np.array([*values, np.nan], dtype)[level]
-        pandas = import_extra("pandas", "pandas", "A pipeline that encodes columns itself")
-        return pandas.DataFrame(
-            {each.name: columns[each.name] for each in self.encoder.named("features")}
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _Fitted:
+class _SetModel:
     """One set's classifier, or the reason that it has none."""
 
     estimator: Any
@@ -80,11 +31,11 @@ class _Fitted:
     failure: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Estimator(Method):
     """A user's classifier. It sees the features or, if none are named, the skills."""
 
-    reads, needs = (*FEATURES, "skills"), ("features", "skills")
+    needs = ("features", "skills")
     needs_rows = True
     estimator: Any
 
@@ -98,54 +49,75 @@ class Estimator(Method):
     def name(self) -> str:
         return type(self.estimator).__name__
 
+    # By identity, since some estimators cannot be hashed.
+    def __hash__(self) -> int:
+        return id(self.estimator)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Estimator) and self.estimator is other.estimator
+
+    def fields(self, features: Sequence[str]) -> tuple[str, ...]:
+        if not features:
+            return ("skills",)
+        return ("raw",) if takes_raw(self.estimator, features) else FEATURES
+
     def fit(self, training: Training) -> Scorer:
+        from sklearn import config_context, get_config
         from threadpoolctl import threadpool_limits
 
-        links, sets = training.links, training.once(CandidateSets.of)
-        inputs = _Inputs.of(self.estimator, training.encoder)
+        links, sets, config = training.links, training.once(CandidateSets.of), get_config()
+        features = [column.name for column in training.encoder.named("features")]
+        inputs = Inputs.of(self.estimator, training.encoder.only(self.fields(features)))
         weight_argument = _weight_argument(self.estimator) if training.is_weighted else None
         if training.is_weighted and weight_argument is None:
             warn(
                 f"{self.name} takes no sample_weight, so it is fitted without the survey weights. "
                 "Choose an estimator that takes them, or leave `weight` out."
             )
+        is_routed = config["enable_metadata_routing"]
 
-        def fit_set(group: int, rows: LabelledRows, slot: Array) -> _Fitted:
-            slots, labels = np.unique(slot, return_inverse=True)
-            means = column_means(inputs.matrix(rows), rows.weight)
+        def fit_set(group: int, rows: LabelledRows, slot: Array) -> _SetModel:
+            # Inner folds take rows as they come, so these come shuffled, whatever order they had.
+            keys = rows.content_keys()
+            for column in rows.fields["raw"]:
+                keys = mix(keys ^ row_keys(keys, column))
+            order = np.argsort(uniform(distinct_keys(keys), training.seed, "estimator"))
+            rows, (slots, labels) = rows.take(order), np.unique(slot[order], return_inverse=True)
+            means = column_means(inputs.numbers(rows), rows.weight)
             codes = links.code_text.gather(links.start[group] + slots).to_list()
-            estimator = _prepare(self.estimator, training.seed, codes, labels)
-            weights = {weight_argument: rows.weight} if weight_argument else {}
-            if weights and type(estimator).__name__ == "CalibratedClassifierCV":
-                weights["sample_weight"] = rows.weight
-            presented = inputs.present(rows, means)
-            try:
-                return _Fitted(estimator.fit(presented, labels, **weights), slots, means)
-            except (MemoryError, Warning):
-                raise
-            except Exception as error:
-                if type(error).__name__ == "InvalidParameterError":
-                    raise self._wrong_parameter(error) from error
-                return _Fitted(None, slots, means, _describe(error))
+            with config_context(**config):  # It is per thread.
+                estimator = _prepare(self.estimator, training.seed, codes, labels)
+                weights = {weight_argument: rows.weight} if weight_argument else {}
+                if weights and (is_routed or type(estimator).__name__ == "CalibratedClassifierCV"):
+                    weights = ({} if is_routed else weights) | {"sample_weight": rows.weight}
+                presented = inputs.present(rows, means)
+                try:
+                    return _SetModel(estimator.fit(presented, labels, **weights), slots, means)
+                except (MemoryError, Warning):
+                    raise
+                except Exception as error:
+                    if type(error).__name__ in (
+                        "InvalidParameterError",
+                        "UnsetMetadataPassedError",
+                    ):
+                        raise self._wrong_parameter(error) from error
+                    return _SetModel(None, slots, means, _describe(error))
 
         # The sets already run in threads, and BLAS threads on top slow small fits sixfold.
         with threadpool_limits(1 if len(sets.group) > 1 else None, "blas"):
-            fitted = sets.fit_each(training, fit_set)
-        if fitted and all(each.failure for each in fitted):
+            models = tuple(sets.fit_each(training, fit_set))
+        if models and all(each.failure for each in models):
             self._blame_parameters(inputs, training)
         return training.scorer(
-            Classifiers(sets.model_of, training.class_prior, inputs, tuple(fitted))
+            Classifiers(sets.model_of, training.class_prior, inputs, models, config)
         )
 
     def _wrong_parameter(self, error: Exception) -> InputError:
         return InputError(f"{self.name} cannot be fitted with its parameters: {error}")
 
-    def _blame_parameters(self, inputs: _Inputs, training: Training) -> None:
+    def _blame_parameters(self, inputs: Inputs, training: Training) -> None:
         """Raise if a stock estimator also fails on rows that no classifier should fail on."""
-        parts = [self.estimator, *self.estimator.get_params().values()]
-        if not all(
-            type(part).__module__.startswith("sklearn") for part in parts if hasattr(part, "fit")
-        ):
+        if not all(type(own).__module__.startswith("sklearn") for own in nested(self.estimator)):
             return
         random, n_rows = np.random.default_rng(0), 1000
         rows = training.rows.take(random.integers(len(training.rows), size=n_rows))
@@ -154,7 +126,7 @@ class Estimator(Method):
             np.maximum(training.encoder["levels"].sizes, 1), size=rows.levels.shape
         )
         labels = np.arange(n_rows) % 2
-        means = np.zeros(inputs.matrix(rows).shape[1])
+        means = np.zeros(inputs.numbers(rows).shape[1])
         try:
             _prepare(self.estimator, 0, ["", ""], labels).fit(inputs.present(rows, means), labels)
         except np.linalg.LinAlgError:
@@ -205,6 +177,7 @@ def _prepare(template: Any, seed: int, codes: list[str], labels: Array) -> Any:
 
 
 def _with_platt(estimator: Any, labels: Array) -> Any:
+    from sklearn import get_config
     from sklearn.calibration import CalibratedClassifierCV
 
     if hasattr(estimator, "steps"):
@@ -215,6 +188,11 @@ def _with_platt(estimator: Any, labels: Array) -> Any:
             f"{type(estimator).__name__} has neither predict_proba nor decision_function, so it "
             "cannot give probabilities. Choose a classifier that has one of them."
         )
+    if (
+        get_config()["enable_metadata_routing"]
+        and "sample_weight" in inspect.signature(estimator.fit).parameters
+    ):
+        estimator.set_fit_request(sample_weight=True)  # The wrapper is ours, and so is the request.
     smallest = int(np.bincount(labels).min())
     if smallest > 1:
         return CalibratedClassifierCV(estimator, cv=min(smallest, _PLATT_FOLDS), ensemble=False)
@@ -227,22 +205,26 @@ class Classifiers(GroupwiseVotes):
     """A fitted classifier per set. It can be pickled, but not saved."""
 
     complexity: ClassVar[int] = 6
-    inputs: _Inputs
-    models: tuple[_Fitted, ...]
+    inputs: Inputs
+    models: tuple[_SetModel, ...]
+    config: dict[str, Any]  # scikit-learn's, as it was in fitting
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return FEATURES if self.inputs.encoder.named("features") else ("skills",)
+        return self.inputs.reads
 
     def is_in(self, rows: Rows) -> Array:
-        return rows.has_features if self.inputs.encoder.named("features") else rows.skills.sizes > 0
+        return self.inputs.is_in(rows)
 
     def vote(self, number: int, rows: Rows, votes: Array) -> str | None:
+        from sklearn import config_context
+
         model = self.models[number]
         if model.failure:
             return model.failure
         try:
-            shares = model.estimator.predict_proba(self.inputs.present(rows, model.means))
+            with config_context(**self.config):
+                shares = model.estimator.predict_proba(self.inputs.present(rows, model.means))
             labels = getattr(model.estimator, "classes_", np.arange(len(model.slots)))
             votes[:, model.slots[np.asarray(labels, np.intp)]] = shares
         except (MemoryError, Warning):

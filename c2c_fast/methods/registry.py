@@ -36,10 +36,12 @@ def resolve_methods(given: Any) -> dict[str, Method]:
     """Return the methods by name, in the order given."""
     if given is None:
         return {"auto": METHODS["auto"]}
+    if isinstance(given, set | frozenset):
+        raise InputError("methods must be a list: the first one decides, and a set has no first.")
     if isinstance(given, Mapping):
         pairs = [(name, _resolve(method, given, (name,))) for name, method in given.items()]
     else:
-        several = given if isinstance(given, list | tuple | set | frozenset) else [given]
+        several = given if isinstance(given, list | tuple) else [given]
         pairs = [(method.name, method) for method in (_resolve(each, {}, ()) for each in several)]
     methods: dict[str, Method] = {}
     for name, method in pairs:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList
-from c2c_fast.encoding.frames import as_eager, require_column
+from c2c_fast.encoding.frames import as_eager, column_of, require_column
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import C2CError, InputError, first_line, listed
 from c2c_fast.kernels import Array
@@ -83,7 +83,7 @@ def read_truth(frame: pl.DataFrame | None, target: Any) -> pl.Series:
     if frame is None or not isinstance(target, str):
         return as_series(target, "target")
     require_column(frame.schema, target, "`target`")
-    return frame[target]
+    return column_of(frame, target)
 
 
 def select_inputs(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:

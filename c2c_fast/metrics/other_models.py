@@ -144,7 +144,23 @@ def _statsmodels_predictions(result: Any, data: Any, target: Any) -> tuple[Array
     with predicting(f"The formula {formula!r}"):
         predicted = np.asarray(result.predict(table).reindex(table.index))
         if target is None and not response.isidentifier():  # Such as log(y).
-            rebuilt = type(model).from_formula(f"{response} ~ 1", table)
-            target = np.full(len(table), np.nan)
-            target[rebuilt.data.row_labels] = rebuilt.endog
+            target = _rebuild_response(model, response, table)
     return predicted, read_truth(frame, response if target is None else target)
+
+
+def _rebuild_response(model: Any, response: str, table: Any) -> Array:
+    """Work out a formula's response on new rows, with what its transforms learnt in training."""
+    if _statsmodels_classes(model):
+        rebuilt, values = (
+            type(model).from_formula(f"{response} ~ 1", table),
+            np.full(len(table), np.nan),
+        )
+        values[rebuilt.data.row_labels] = rebuilt.endog
+        return values
+    from statsmodels.formula.api import ols
+
+    # Only a formula's right side can be applied to other rows, so the response goes there too.
+    itself = ols(
+        f"I(1.0 * ({response})) ~ 0 + I(({response}) * 1.0)", model.data.frame, eval_env=0
+    ).fit()
+    return np.asarray(itself.predict(table).reindex(table.index))

@@ -5,12 +5,12 @@ from typing import Any
 import polars as pl
 
 from c2c_fast.apply import names
+from c2c_fast.apply.pruning import main_column
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.frames import Table, as_eager, as_frame, require_column, require_numeric
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import require_integer
 from c2c_fast.evaluate.page import altair, chart_of
-from c2c_fast.studies.weights import main_column
 
 
 def breaks(

@@ -11,7 +11,7 @@ from c2c_fast.apply import names
 from c2c_fast.apply.pruning import Pruning
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.encoding.codes import tally_codes
-from c2c_fast.encoding.frames import EagerTable, Table, as_frame, require_column
+from c2c_fast.encoding.frames import EagerTable, Table, as_frame, named, require_column
 from c2c_fast.encoding.text import Vocabulary, as_text
 from c2c_fast.errors import C2CError, InputError, listed, require_choice, suggestion
 from c2c_fast.fit.coverage import require_coverage
@@ -136,7 +136,7 @@ def fit_study(
         raise InputError("panel=True needs `id`, the column that identifies a person.")
 
     tally = tally_codes(partition(frame, [time, code]), {"period": time, "code": code}, None)
-    revisions, waves = assign_schemes(tally["period"].rename(time), crosswalks)
+    revisions, waves = assign_schemes(named(tally["period"], time), crosswalks)
     if direction == "backward":  # Count from the wanted end.
         revisions, waves = revisions[::-1], [periods[::-1] for periods in waves[::-1]]
     # A revision beyond the last wave is not crossed, but one model is needed for the columns.
@@ -179,14 +179,17 @@ class _Sides:
         for side, periods in (("target", self.wanted), ("source", self.other)):
             for period in periods:
                 wave = tally.filter(period=period)
-                codes, whose = wave["code"].rename(model.target), f"rows of {period!r}"
+                codes, whose = named(wave["code"], model.target), f"rows of {period!r}"
                 require_coverage(recoder, model.links, codes, wave["rows"], side, whose)
         return model
 
     def link_persons(self, model: ModelState) -> Panel:
         """Find each person's code in their nearest wave on the wanted side."""
+        roles = {"id": str(model.id), "period": self.time, "code": model.target}
         seen = self.rows_of(self.wanted + self.other).lazy()
-        table = collect(seen.select(id=model.id, period=self.time, code=model.target))
+        table = collect(
+            seen.select(pl.selectors.by_name(name).alias(role) for role, name in roles.items())
+        )
         table = table.with_columns(as_text(table["id"])).drop_nulls("id")
         repeats = table.filter(pl.struct("id", "period").is_duplicated())
         if repeats.height:

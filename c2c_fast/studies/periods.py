@@ -70,4 +70,8 @@ def _numbers(period: Any) -> tuple[int, ...]:
 
 def is_in_periods(time: str, schema: pl.Schema, periods: list[Any]) -> pl.Expr:
     """Test whether a row is of one of the periods."""
-    return pl.col(time).is_in(pl.Series(periods, dtype=schema[time]).implode())
+    return (
+        pl.selectors.by_name(time)
+        .is_in(pl.Series(periods, dtype=schema[time]).implode())
+        .alias("is_in")
+    )

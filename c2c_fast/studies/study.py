@@ -10,11 +10,11 @@ import polars as pl
 
 from c2c_fast.apply import names
 from c2c_fast.apply.diagnostics import Diagnostics
-from c2c_fast.apply.pruning import Pruning
+from c2c_fast.apply.pruning import Pruning, main_column
 from c2c_fast.apply.run import Run
 from c2c_fast.apply.steps import Candidates
 from c2c_fast.encoding.codes import as_codes
-from c2c_fast.encoding.frames import gather
+from c2c_fast.encoding.frames import column_of, gather
 from c2c_fast.encoding.text import Vocabulary
 from c2c_fast.errors import counted, logger
 from c2c_fast.fit.state import ModelState
@@ -53,7 +53,7 @@ class Crossing:
         place = pl.Series(np.arange(rows.height, dtype=np.uint32))
         if self.panel is None:
             return self._modelled(rows, place)
-        code = self.panel.code[self.panel.ids.find(rows[self.panel.id])]
+        code = self.panel.code[self.panel.ids.find(column_of(rows, self.panel.id))]
         link = model.links.find(model.links.match_groups(rows, model.source)[0], code)
         is_own = link >= 0
         n_seen = int((code < len(model.links.targets)).sum())
@@ -208,14 +208,16 @@ class Study:
             )
             own = rows if len(place) == frame.height else rows[place]
             if scheme == 0:
-                parts.append(certain(self.models[0], place, self._respell(own[self.code])))
+                parts.append(
+                    certain(self.models[0], place, self._respell(column_of(own, self.code)))
+                )
             elif len(place):
                 carried = carry(own, crossings[scheme - 1 :: -1])
                 parts.append(carried.with_columns(place[carried[names.INDEX]].rename(names.INDEX)))
         added = in_order(parts)
         if self.pruning is not None:
             start = offsets(np.bincount(added[names.INDEX].to_numpy()))
-            column = names.weight_column(self.models[0].default_method)
+            column = main_column(added.columns)
             _, added = self.pruning.apply(added, start, column)
         indexed = frame.with_columns(position.rename(names.INDEX))
         return indexed[added[names.INDEX]].hstack(added.drop(names.INDEX))

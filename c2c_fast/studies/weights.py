@@ -1,13 +1,13 @@
 """Reshape the probabilities of expanded rows: prune them, or average several columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import overload
 
 import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
-from c2c_fast.apply.pruning import Pruning
+from c2c_fast.apply.pruning import Pruning, main_column
 from c2c_fast.encoding.frames import (
     EagerTable,
     Table,
@@ -20,15 +20,7 @@ from c2c_fast.encoding.frames import (
 from c2c_fast.errors import InputError, counted
 from c2c_fast.kernels import Array
 from c2c_fast.methods.ensemble import mixing_weights
-from c2c_fast.methods.registry import BASELINES
 from c2c_fast.parallel.streams import Frame
-
-
-def main_column(columns: Iterable[str]) -> str:
-    """Return the probabilities of the first method that is no baseline, or else those of freq."""
-    baselines = set(map(names.weight_column, BASELINES))
-    others = (name for name in names.weight_columns(columns) if name not in baselines)
-    return next(others, names.weight_column("freq"))
 
 
 @overload

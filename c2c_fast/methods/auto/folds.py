@@ -7,7 +7,8 @@ import numpy as np
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.hashing import uniform
+from c2c_fast.kernels.hashing import distinct_keys, uniform
+from c2c_fast.kernels.pairs import offsets, owners
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.threads import cached
 from c2c_fast.priors.rules import PSEUDOCOUNT
@@ -76,51 +77,49 @@ class FoldStatistics:
 _DETAILED, _VARIED = 3, 100
 
 
-def _distinct_keys(rows: LabelledRows) -> Array:
-    """Hash each row's content. Equal rows are told apart by how many of them came before."""
-    keys = rows.content_keys()
-    ordered = np.sort(keys)
-    is_new = np.append(True, ordered[1:] != ordered[:-1])
-    if not is_new.all():
-        position = np.arange(len(keys))
-        keys[np.argsort(keys)] += (position - np.maximum.accumulate(position * is_new)).astype(
-            np.uint64
-        )
-    return keys
-
-
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The rows with the lowest random priorities. Samples merge with `+`."""
+    """The distinct rows with the lowest random priorities, and their copies. Samples add up."""
 
     rows: LabelledRows
     priority: Array
+    copies: Array
     most_rows: int
 
     @classmethod
     def of(cls, rows: LabelledRows, seed: int, most_rows: int) -> "Sample":
-        priority = uniform(_distinct_keys(rows), seed, "sample")
+        priority = uniform(rows.content_keys() ^ rows.unit, seed, "sample")
         if rows.unit.any():  # A unit is drawn whole.
-            priority = np.where(
-                rows.unit > 0, uniform(rows.unit, seed, "sample") + priority * 2.0**-30, priority
-            )
-        return cls(rows, priority, most_rows)._lowest()
+            by_unit = uniform(rows.unit, seed, "sample") + priority * 2.0**-24
+            priority = np.where(rows.unit > 0, by_unit, priority)
+        return cls(rows, priority, np.ones(len(rows), np.int64), most_rows)
 
     def __add__(self, other: "Sample") -> "Sample":
+        priority, copies = (
+            np.append(self.priority, other.priority),
+            np.append(self.copies, other.copies),
+        )
         rows = LabelledRows.concat([self.rows, other.rows])
-        return Sample(rows, np.append(self.priority, other.priority), self.most_rows)._lowest()
+        return Sample(rows, priority, copies, self.most_rows)._lowest()
 
     def _lowest(self) -> "Sample":
-        if len(self.priority) <= self.most_rows:
-            return self
-        kept = np.flatnonzero(
-            self.priority <= np.partition(self.priority, self.most_rows)[self.most_rows]
+        order = np.argsort(self.priority)
+        first = np.flatnonzero(np.diff(self.priority[order], prepend=-1))
+        kept, copies = order[first[: self.most_rows]], np.add.reduceat(self.copies[order], first)
+        return Sample(
+            self.rows.take(kept), self.priority[kept], copies[: len(kept)], self.most_rows
         )
-        return Sample(self.rows.take(kept), self.priority[kept], self.most_rows)
 
     def shuffled(self, seed: int, n_folds: int) -> tuple[LabelledRows, Array]:
-        """Return the rows in random order, each with a unit, and their folds."""
-        rows, keys = self.rows, _distinct_keys(self.rows)
+        """Return about `most_rows` rows in random order, each with a unit, and their folds."""
+        own = self._lowest()
+        share = min(self.most_rows / own.copies.sum(), 1)
+        # Rounded at random, and alike for the rows of one unit.
+        luck = uniform(
+            np.where(own.rows.unit > 0, own.rows.unit, own.rows.content_keys()), seed, "copies"
+        )
+        rows = own.rows.take(owners(offsets((own.copies * share + luck).astype(np.int64))))
+        keys = distinct_keys(rows.content_keys())
         unit = np.where(rows.unit > 0, rows.unit, _copy_keys(rows, keys))
         rows = rows.with_fields(unit=unit).take(np.argsort(uniform(keys, seed, "order")))
         return rows, (uniform(rows.unit, seed, "fold") * n_folds).astype(np.int32)
