@@ -49,3 +49,10 @@ def test_knn_shares_places_among_tied_rows():
         dense.knn(train.to_dicts(), candidates[r["code"]], r, features) for r in rows.to_dicts()
     ]
     assert_allclose(shares(model, rows, "knn"), np.concatenate(expected), atol=1e-9)
+
+
+def test_knn_asks_only_a_quarter_of_a_small_group():
+    model = c2c.Recoder(None, methods="knn", features="u").fit(
+        {"code": list("xxyyyyyyy"), "u": range(9)}
+    )
+    assert_allclose(shares(model, {"u": [0]}, "knn"), [2 / 3, 1 / 3])

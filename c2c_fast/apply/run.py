@@ -19,9 +19,8 @@ from c2c_fast.errors import logger, require_choice, require_integer
 from c2c_fast.fit.state import ModelState
 from c2c_fast.methods.registry import main_method
 from c2c_fast.methods.scorer import Batch
-from c2c_fast.parallel.memory import require_memory
+from c2c_fast.parallel.machine import map_in_threads, require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, slices, stream, with_positions
-from c2c_fast.parallel.threads import map_in_threads
 
 _STREAMED_BLOCK_BYTES = 1 << 25
 

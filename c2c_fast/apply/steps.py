@@ -18,7 +18,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
 from c2c_fast.kernels.pairs import owners, pick_best, pick_random, safe_log
 from c2c_fast.methods.scorer import Batch
-from c2c_fast.parallel.threads import cached
+from c2c_fast.parallel.machine import cached
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,10 +22,10 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.registry import METHODS
+from c2c_fast.parallel.machine import map_in_threads
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.progress import track
 from c2c_fast.parallel.streams import Frame, slices
-from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.priors.rules import FREQUENCY_RULES, RULES
 
 _LEAST_ROWS = 5

@@ -19,8 +19,7 @@ from c2c_fast.methods.base import Method, Training, number_models
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.moments import Moments
 from c2c_fast.methods.scorer import AdditiveEvidence, Batch, Scorer, Term
-from c2c_fast.parallel.memory import require_memory
-from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.parallel.machine import map_in_threads, require_memory
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.errors import InputError
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import safe_log
-from c2c_fast.parallel.threads import cached
+from c2c_fast.parallel.machine import cached
 from c2c_fast.priors.raking import rake
 
 # Added to each count, so that a code that no row had is rare and not impossible.

@@ -14,7 +14,7 @@ from c2c_fast.encoding.codes import tally_codes
 from c2c_fast.encoding.frames import EagerTable, Table, as_frame, named, require_column
 from c2c_fast.encoding.text import Vocabulary, as_text
 from c2c_fast.errors import C2CError, InputError, listed, require_choice, suggestion
-from c2c_fast.fit.coverage import require_coverage
+from c2c_fast.fit.counts import require_coverage
 from c2c_fast.fit.state import ModelState
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.streams import Frame, as_lazy, collect, slices

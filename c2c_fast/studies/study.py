@@ -20,9 +20,8 @@ from c2c_fast.errors import counted, logger
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets
-from c2c_fast.parallel.memory import require_memory
+from c2c_fast.parallel.machine import map_in_threads, require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, stream, with_positions
-from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.studies.periods import is_in_periods
 
 

@@ -17,7 +17,7 @@ from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import require_room
 from c2c_fast.methods.scorer import Scorer
-from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.parallel.machine import map_in_threads
 
 _N_FOLDS = 5
 # Folds are held out until they add up to this many rows, or to this many candidates.
