@@ -48,7 +48,12 @@ class Block:
 
     @cached
     def frame(self) -> pl.DataFrame:
-        return self.part.frame[self.position if self.part.is_indexed else self.span]
+        frame = self.part.frame
+        return (
+            frame[self.position]
+            if self.part.is_indexed
+            else frame.slice(self.span.start, len(self.position))
+        )
 
     def make_batch(self) -> Batch:
         """Return the rows as scorers take them."""

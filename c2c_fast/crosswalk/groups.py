@@ -55,7 +55,7 @@ class Links:
     ) -> "Links":
         """Build links from the sorted columns ``group`` and ``code``."""
         k = pl.len().over("group").cast(pl.Int32)
-        return cls(sources, targets, table.with_columns(k=k).rechunk(), dual_coded)
+        return cls(sources, targets, table.set_sorted("group").with_columns(k=k), dual_coded)
 
     def with_counts(self, count: Array) -> pl.DataFrame:
         """Return the table with each link's ``count``, and the shares ``naive`` and ``freq``."""

@@ -256,6 +256,8 @@ class Encoder:
 
     def only(self, names: Collection[str]) -> "Encoder":
         """Narrow to the fields that some methods read."""
+        if all(name in names or not own.columns for name, own in self.fields.items()):
+            return self
         return Encoder.of({name: self[name].columns for name in names})
 
     def require(self, schema: Schema, empty: Collection[str] = ()) -> None:

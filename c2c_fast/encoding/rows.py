@@ -119,7 +119,7 @@ def _take(values: Values, index: Array) -> Values:
     if isinstance(values, pl.DataFrame):
         return gather(values, index) if values.width else values
     if not isinstance(values, Tokens):
-        return np.asarray(values[index])
+        return values.take(index, axis=0)
     start = offsets(values.sizes[index])
     return Tokens(start, values.ids[ranges(values.start[index], start)], values.n_unknown[index])
 

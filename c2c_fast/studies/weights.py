@@ -1,5 +1,7 @@
 """Reshape the probabilities of expanded rows: prune them, or average several columns."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import overload
 
@@ -184,6 +186,4 @@ def cross(
         for each, factor in zip(chosen, factors, strict=True)
         if factor
     ]
-    return rows.with_columns(
-        pl.sum_horizontal(terms, ignore_nulls=False).fill_nan(None).alias(added)
-    )
+    return rows.with_columns(functools.reduce(operator.add, terms).alias(added))

@@ -95,14 +95,16 @@ class Sample:
         return cls(rows, priority, np.ones(len(rows), np.int64), most_rows)
 
     def __add__(self, other: "Sample") -> "Sample":
-        priority, copies = (
-            np.append(self.priority, other.priority),
-            np.append(self.copies, other.copies),
-        )
-        rows = LabelledRows.concat([self.rows, other.rows])
-        return Sample(rows, priority, copies, self.most_rows)._lowest()
+        priority = np.append(self.priority, other.priority)
+        ordered = np.sort(priority)
+        limit = ordered[np.diff(ordered, prepend=-1) > 0][: self.most_rows].max(initial=0)
+        parts = (own.rows.take(np.flatnonzero(own.priority <= limit)) for own in (self, other))
+        copies = np.append(self.copies, other.copies)[is_kept := priority <= limit]
+        both = Sample(LabelledRows.concat(list(parts)), priority[is_kept], copies, self.most_rows)
+        return both._merged() if len(copies) > 2 * self.most_rows else both
 
-    def _lowest(self) -> "Sample":
+    def _merged(self) -> "Sample":
+        """Keep each of the lowest priorities once, in order."""
         order = np.argsort(self.priority)
         first = np.flatnonzero(np.diff(self.priority[order], prepend=-1))
         kept, copies = order[first[: self.most_rows]], np.add.reduceat(self.copies[order], first)
@@ -112,13 +114,11 @@ class Sample:
 
     def shuffled(self, seed: int, n_folds: int) -> tuple[LabelledRows, Array]:
         """Return about `most_rows` rows in random order, each with a unit, and their folds."""
-        own = self._lowest()
-        share = min(self.most_rows / own.copies.sum(), 1)
-        # Rounded at random, and alike for the rows of one unit.
-        luck = uniform(
-            np.where(own.rows.unit > 0, own.rows.unit, own.rows.content_keys()), seed, "copies"
-        )
-        rows = own.rows.take(owners(offsets((own.copies * share + luck).astype(np.int64))))
+        own = self._merged()
+        rows, share = own.rows, min(self.most_rows / own.copies.sum(), 1)
+        if own.copies.max() > 1:  # They are rounded at random, and alike within a unit.
+            luck = uniform(np.where(rows.unit > 0, rows.unit, rows.content_keys()), seed, "copies")
+            rows = rows.take(owners(offsets((own.copies * share + luck).astype(np.int64))))
         keys = distinct_keys(rows.content_keys())
         unit = np.where(rows.unit > 0, rows.unit, _copy_keys(rows, keys))
         rows = rows.with_fields(unit=unit).take(np.argsort(uniform(keys, seed, "order")))
