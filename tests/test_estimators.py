@@ -11,12 +11,17 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import (
+    LinearRegression,
+    LogisticRegression,
+    LogisticRegressionCV,
+    RidgeClassifier,
+)
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -250,3 +255,48 @@ def test_sklearns_settings_reach_the_threads(setting):
         assert_allclose(
             shares(model, {"g": ["A", "B"], "a": [99.0] * 2}, name), [0.9, 0.1] * 2, atol=0.03
         )
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        make_pipeline(
+            make_column_transformer((StandardScaler(), ["v"]), remainder=SimpleImputer()),
+            LogisticRegression(),
+        ),
+        VotingClassifier(
+            [
+                ("a", make_pipeline(SimpleImputer(), LogisticRegression())),
+                ("b", LogisticRegression()),
+            ],
+            voting="soft",
+        ),
+        StackingClassifier([("a", LogisticRegression())], RidgeClassifier()),
+        GridSearchCV(StackingClassifier([("a", LogisticRegression())]), {"cv": [2]}, cv=2),
+    ],
+)
+def test_nested_estimators_learn_from_rows_with_gaps(two_classes, estimator):
+    frame = two_classes.with_columns(pl.when(pl.col("v").abs() < 1.5).then(pl.col("u", "v")))
+    model = classifier(estimator).fit(frame)
+    assert model.predict({"u": [-1.0, 3.0], "v": [None, 0.0]})["g_new_c2c"].to_list() == ["x", "y"]
+
+
+def test_raw_features_keep_their_types():
+    def check(frame):
+        assert [str(each) for each in frame.dtypes][:2] == ["int64", "bool"]
+        return frame[["n", "b"]]
+
+    train = {"code": ["x", "y"] * 9, "n": [1, 2] * 9, "b": [True] * 18, "^t$": ["a"] * 18}
+    branches = make_column_transformer((FunctionTransformer(check), ["n", "b", "^t$"]))
+    model = classifier(
+        make_pipeline(branches, LogisticRegression()), features=["n", "b", "^t$"]
+    ).fit(train)
+    assert model.predict(train)["g_new_c2c"].to_list() == train["code"]
+
+
+def test_a_union_of_vectorisers_gets_the_texts():
+    pipeline = make_pipeline(make_union(TfidfVectorizer(), TfidfVectorizer()), LogisticRegression())
+    model = classifier(pipeline, features="t").fit(
+        {"t": ["staff nurse", "van driver"], "code": ["n", "d"]}
+    )
+    assert model.predict({"t": ["night nurse"]})["g_new_c2c"][0] == "n"

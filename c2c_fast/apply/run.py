@@ -77,7 +77,7 @@ class Run:
     ) -> Iterator[pl.DataFrame]:
         """Yield the result for frames and their rows' positions, in bounded memory.
 
-        With `audit`, the diagnostics also measures weight and who decided each row.
+        With `audit`, the diagnostics also measure weight and who decided each row.
         """
         fitting = _STREAMED_BLOCK_BYTES / PAIRS_PER_BLOCK / self._bytes_per_pair()
         size = min(fitting, 1) if self.step.expands else 1

@@ -180,17 +180,16 @@ class Skills(Field):
 
 
 class Raw(Field):
-    """The features as floats and trimmed text, for a user's pipeline that encodes them itself."""
+    """The features as they are, by position, for a user's pipeline that encodes them itself."""
 
     name = "raw"
 
     def encode(self, frame: pl.DataFrame) -> pl.DataFrame:
+        columns = (column_of(frame, own.name) for own in self.columns)
         return pl.DataFrame(
             {
-                own.name: as_text(column_of(frame, own.name))
-                if own.kind == "text"
-                else column_of(frame, own.name).cast(pl.Float64).fill_nan(None)
-                for own in self.columns
+                str(at): as_text(values) if own.kind == "text" else values
+                for at, (own, values) in enumerate(zip(self.columns, columns, strict=True))
             }
         )
 

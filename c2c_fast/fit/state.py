@@ -50,7 +50,7 @@ class ModelState:
 
     def encoder_for(self, methods: Iterable[str]) -> Encoder:
         """Return an encoder of only the columns that these methods read."""
-        return self.encoder.only({kind for name in methods for kind in self.scorers[name].reads})
+        return self.encoder.only({own for name in methods for own in self.scorers[name].reads})
 
     def require_columns(
         self, schema: Schema, methods: Iterable[str], empty: Collection[str]

@@ -95,7 +95,7 @@ class Combination(Evidence):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return tuple(kind for member in self.members for kind in member.reads)
+        return tuple(name for member in self.members for name in member.reads)
 
     @property
     def is_groupwise(self) -> bool:

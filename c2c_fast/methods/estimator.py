@@ -1,5 +1,6 @@
 """Any scikit-learn classifier as a method: cloned and fitted for each set of candidates."""
 
+import copy
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -141,6 +142,13 @@ def _describe(error: Exception) -> str:
 
 def _weight_argument(estimator: Any) -> str | None:
     """Return the keyword under which `fit` takes weights."""
+    from sklearn import get_config
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    if get_config()["enable_metadata_routing"] and get_routing_for_object(estimator).consumes(
+        "fit", ["sample_weight"]
+    ):
+        return "sample_weight"
     if hasattr(estimator, "steps"):
         name, last = estimator.steps[-1]
         inner = _weight_argument(last)
@@ -162,7 +170,11 @@ def _prepare(template: Any, seed: int, codes: list[str], labels: Array) -> Any:
     """Clone an estimator for classes that are numbered from 0 and stand for the `codes`."""
     from sklearn.base import clone
 
-    estimator, changes = clone(template), dict[str, Any]()
+    try:
+        estimator = clone(template)
+    except RuntimeError:  # CatBoost copies its lists, which scikit-learn takes for a change.
+        estimator = copy.deepcopy(template)
+    changes = dict[str, Any]()
     for name, value in estimator.get_params().items():
         if name.endswith("random_state") and value is None:
             changes[name] = seed % 2**32
@@ -171,9 +183,19 @@ def _prepare(template: Any, seed: int, codes: list[str], labels: Array) -> Any:
             changes[name] = {label: by_code.get(code, 1) for label, code in enumerate(codes)}
     if changes:
         estimator.set_params(**changes)
-    # Stacking shows its predict_proba only once it is fitted.
-    is_probabilistic = hasattr(estimator, "predict_proba") or hasattr(estimator, "final_estimator")
-    return estimator if is_probabilistic else _with_platt(estimator, labels)
+    return estimator if _gives_probabilities(estimator) else _with_platt(estimator, labels)
+
+
+def _gives_probabilities(estimator: Any) -> bool:
+    """Stacking, and what wraps it, shows its `predict_proba` only once it is fitted."""
+    if hasattr(estimator, "final_estimator"):
+        return estimator.final_estimator is None or _gives_probabilities(estimator.final_estimator)
+    if hasattr(estimator, "steps"):
+        return _gives_probabilities(estimator.steps[-1][1])
+    is_search = hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+    return hasattr(estimator, "predict_proba") or (
+        is_search and _gives_probabilities(estimator.estimator)
+    )
 
 
 def _with_platt(estimator: Any, labels: Array) -> Any:

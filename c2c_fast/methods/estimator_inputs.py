@@ -15,6 +15,7 @@ from c2c_fast.methods.design import Design
 from c2c_fast.methods.token_tables import as_sparse
 
 _MOST_LEVELS = 256
+_RAW_TYPES = {"number": "float64", "boolean": "bool", "text": "object"}
 
 
 def nested(estimator: Any) -> list[Any]:
@@ -24,37 +25,56 @@ def nested(estimator: Any) -> list[Any]:
 
 def takes_raw(estimator: Any, features: Sequence[str]) -> bool:
     """Tell whether an estimator encodes columns itself, or picks them by name."""
-    kinds = ("ColumnTransformer", "Encoder", "Vectorizer")
-    lists = (own for own in estimator.get_params().values() if isinstance(own, list | tuple))
-    return any(type(own).__name__.endswith(kinds) for own in nested(estimator)) or any(
-        isinstance(name, str) and name in features for own in lists for name in own
+    kinds, parameters = ("ColumnTransformer", "Encoder", "Vectorizer"), estimator.get_params()
+    lists = (own for own in parameters.values() if isinstance(own, list | tuple))
+    return (
+        any(type(own).__name__.endswith(kinds) for own in nested(estimator))
+        or any(name.endswith("cat_features") and own for name, own in parameters.items())
+        or any(isinstance(name, str) and name in features for own in lists for name in own)
     )
 
 
-def _imputes(step: Any) -> bool:
-    steps = [] if isinstance(step, str) else nested(step)
-    return any(type(own).__name__.endswith("Imputer") for own in steps)
-
-
-def _columns_with_nan(estimator: Any, empty: Any) -> Array:
-    """Tell which columns of an `empty` input the estimator takes missing values in."""
+def _follow_nan(step: Any, empty: Any) -> tuple[Array, Array]:
+    """Tell for each column of an `empty` input whether a step absorbs its NaN, and lets it pass."""
     from sklearn.utils import _safe_indexing, get_tags  # The first is public, despite its name.
 
-    steps, takes_nan = nested(estimator), np.zeros(empty.shape[1], bool)
-    branches = [branch for own in steps for branch in getattr(own, "transformers", ())]
-    in_branches = {id(own) for _, step, _ in branches if _imputes(step) for own in nested(step)}
-    for _, step, columns in branches:
-        if _imputes(step):
-            places = type(empty)([range(empty.shape[1])], columns=empty.columns)
-            chosen = columns(empty) if callable(columns) else columns
-            takes_nan[_safe_indexing(places, chosen, axis=1).to_numpy().ravel()] = True
-    leaves = [own for own in steps if len(nested(own)) == 1]
-    imputes_all = any(_imputes(own) and id(own) not in in_branches for own in leaves)
-    # Libraries without scikit-learn's tags, such as CatBoost, say nothing.
-    allow = [
-        hasattr(own, "__sklearn_tags__") and get_tags(own).input_tags.allow_nan for own in leaves
-    ]
-    return np.asarray(takes_nan | imputes_all | all(allow))
+    every, none = np.ones(empty.shape[1], bool), np.zeros(empty.shape[1], bool)
+    if step is None or isinstance(step, str):
+        return (every, none) if step == "drop" else (none, every)
+    if type(step).__name__.endswith(("Imputer", "Encoder")):
+        return every, none
+    if hasattr(step, "steps"):
+        absorbed, passing, is_reordered = none, every, False
+        for _, own in step.steps:
+            picks = hasattr(own, "transformers")
+            absorbs, passes = (none, none) if picks and is_reordered else _follow_nan(own, empty)
+            absorbed, passing = absorbed | (passing & absorbs), passing & passes
+            is_reordered |= picks
+        return absorbed, passing
+    members = [*getattr(step, "estimators", ()), *getattr(step, "transformer_list", ())]
+    branches = [(own, np.arange(len(every))) for _, own in members]
+    if hasattr(step, "transformers"):
+        places = type(empty)([range(len(every))], columns=empty.columns)
+        for _, own, columns in step.transformers:
+            chosen = _safe_indexing(
+                places, columns(empty) if callable(columns) else columns, axis=1
+            )
+            branches.append((own, chosen.to_numpy(np.intp).ravel()))
+        unused = set(range(len(every))).difference(*(at.tolist() for _, at in branches))
+        branches.append((step.remainder, np.array(sorted(unused), np.intp)))
+    elif not branches and hasattr(step, "refit") and hasattr(step, "estimator"):
+        return _follow_nan(step.estimator, empty)
+    elif not branches:
+        return none, every & (
+            hasattr(step, "__sklearn_tags__") and get_tags(step).input_tags.allow_nan
+        )
+    absorbed, is_taken = every.copy(), every.copy()
+    for own, at in branches:
+        absorbs, passes = _follow_nan(own, _safe_indexing(empty, at, axis=1) if len(at) else empty)
+        if len(at):
+            absorbed[at] &= absorbs
+            is_taken[at] &= absorbs | passes
+    return absorbed, is_taken & ~absorbed
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +91,14 @@ class Inputs:
         empty: Any = np.empty((0, Design.of(encoder, _MOST_LEVELS).width))
         if raw:
             pandas = import_extra("pandas", "pandas", "A pipeline that encodes columns itself")
-            kinds = {
-                own.name: object if own.kind == "text" else float for own in encoder["raw"].columns
-            }
+            kinds = {own.name: _RAW_TYPES[own.kind] for own in encoder["raw"].columns}
+            kinds |= {own.name: "int64" for own in encoder["raw"].columns if "Int" in own.dtype}
             empty = pandas.DataFrame(columns=raw).astype(kinds)
-        first = next(own for own in nested(estimator) if len(nested(own)) == 1)
-        has_branches = any(hasattr(own, "transformers") for own in nested(estimator))
-        is_documents = type(first).__name__.endswith("Vectorizer") and not has_branches
-        takes_nan = _columns_with_nan(estimator, empty) if empty.shape[1] else np.zeros(0, bool)
-        return cls(encoder, takes_nan, is_documents and len(raw) == 1)
+        steps = nested(estimator)
+        vectorises = any(type(own).__name__.endswith("Vectorizer") for own in steps)
+        picks = any(hasattr(own, "transformers") for own in steps)
+        absorbed, passing = _follow_nan(estimator, empty)
+        return cls(encoder, absorbed | passing, vectorises and not picks and len(raw) == 1)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -96,9 +115,8 @@ class Inputs:
         """Return the columns as floats, with text as NaN."""
         if self.reads != ("raw",):
             return Design.of(self.encoder, _MOST_LEVELS).matrix(rows)
-        floats = rows.fields["raw"].with_columns(
-            pl.selectors.string().first().cast(pl.Float64, strict=False)
-        )
+        blanked = pl.selectors.string().str.head(0)
+        floats = rows.fields["raw"].with_columns(blanked).cast(pl.Float64, strict=False)
         return np.asarray(floats.to_numpy(order="c", writable=True))
 
     def present(self, rows: Rows, means: Array) -> Any:
@@ -111,10 +129,15 @@ class Inputs:
             return matrix
         if self.is_documents:
             return rows.fields["raw"].to_series().fill_null("").to_list()
-        columns = {
-            own.name: np.where(own.is_null(), np.nan, own.to_numpy())
-            if own.dtype == pl.String
-            else numbers
-            for own, numbers in zip(rows.fields["raw"], matrix.T, strict=True)
-        }
+        columns = {}
+        for at, (column, own) in enumerate(
+            zip(self.encoder["raw"].columns, rows.fields["raw"], strict=True)
+        ):
+            if own.dtype == pl.String:
+                columns[column.name] = np.where(own.is_null(), np.nan, own.to_numpy())
+            else:
+                is_exact = not own.has_nulls() and (
+                    own.dtype.is_integer() or own.dtype == pl.Boolean
+                )
+                columns[column.name] = own.to_numpy() if is_exact else matrix[:, at]
         return import_extra("pandas", "pandas", "A pipeline").DataFrame(columns)

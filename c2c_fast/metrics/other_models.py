@@ -150,7 +150,8 @@ def _statsmodels_predictions(result: Any, data: Any, target: Any) -> tuple[Array
 
 def _rebuild_response(model: Any, response: str, table: Any) -> Array:
     """Work out a formula's response on new rows, with what its transforms learnt in training."""
-    if _statsmodels_classes(model):
+    classes = _statsmodels_classes(model)
+    if classes and classes != ["0", "1"]:
         rebuilt, values = (
             type(model).from_formula(f"{response} ~ 1", table),
             np.full(len(table), np.nan),
@@ -163,4 +164,5 @@ def _rebuild_response(model: Any, response: str, table: Any) -> Array:
     itself = ols(
         f"I(1.0 * ({response})) ~ 0 + I(({response}) * 1.0)", model.data.frame, eval_env=0
     ).fit()
-    return np.asarray(itself.predict(table).reindex(table.index))
+    values = np.asarray(itself.predict(table).reindex(table.index))
+    return np.rint(values) if classes else values

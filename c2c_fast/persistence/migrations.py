@@ -75,7 +75,8 @@ class _From1:
                 new["prior"] = {"probability": shares, "log_weight": old["log_prior"]}
                 # With `counts`, 0.1.0 gave rows without evidence the training shares, and not freq.
                 usual = self.shares(np.where(freq > 0, power * np.log(freq + (freq == 0)), -np.inf))
-                if old["class"] != "AutoScorer" and not np.allclose(shares, usual, 1e-9, 0):
+                tolerance = 1e-9 if power == 1 else 5e-3  # A recipe rounds a short float.
+                if old["class"] != "AutoScorer" and not np.allclose(shares, usual, tolerance, 0):
                     new["fallback"] = {"probability": freq}
             self.places[old["object"]] = len(self.scorers)
             self.scorers.append(new | {"evidence": self.evidence(old | {"members": members})})
