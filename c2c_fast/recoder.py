@@ -62,23 +62,31 @@ class Recoder(Settings):
     """
 
     def fit(
-        self, train: Table | None = None, apply_to: Table | None = None, counts: Table | None = None
+        self,
+        train: Table | None = None,
+        apply_to: Table | None = None,
+        counts: Table | None = None,
+        known_totals: Table | None = None,
     ) -> Model:
         """Fit the methods. A LazyFrame is streamed, unless a method needs the rows themselves.
 
         Parameters
         ----------
         train
-            Rows with the wanted codes. The baselines can do without, given `counts`.
+            Rows with the wanted codes. Priors can do without, given `counts` or published shares.
         apply_to
             The rows to be recoded. Their counts let `auto` and `balanced` fit the totals of both
-            waves, and they are checked against the crosswalk.
+            waves, their evidence shows `auto` what carries over, and they are checked against the
+            crosswalk.
         counts
             A table or dict of codes and counts, in place of those of the training rows.
+        known_totals
+            Published totals of `apply_to` by wanted code, given as `counts` is. The listed methods
+            then meet them, to 0.1%. A code that is not listed is free.
         """
         rows = as_frame(self._no_rows() if train is None else train, "train")
         others = None if apply_to is None else as_source(as_frame(apply_to, "apply_to"))
-        model = Model.of(fit_sources(self, as_source(rows), others, counts))
+        model = Model.of(fit_sources(self, as_source(rows), others, counts, known_totals))
         if train is not None and type(train).__weakrefoffset__:
             training_tables[model] = weakref.ref(train)
         return model

@@ -120,7 +120,13 @@ def totals(
     return partial.groupBy(*map(_column, keys)).agg(*summed)
 
 
-def fit(recoder: Recoder, df: SparkFrame, apply_to: SparkFrame | Table | None = None) -> Model:
+def fit(
+    recoder: Recoder,
+    df: SparkFrame,
+    apply_to: SparkFrame | Table | None = None,
+    counts: Table | None = None,
+    known_totals: Table | None = None,
+) -> Model:
     """Fit a `Recoder` on a Spark DataFrame, from sums that each partition takes.
 
     No rows are collected, but for the bounded sample that `auto` tunes on. Fitting goes over the
@@ -136,7 +142,7 @@ def fit(recoder: Recoder, df: SparkFrame, apply_to: SparkFrame | Table | None = 
     if apply_to is not None:
         is_spark = _is_spark(apply_to)
         others = _as_source(apply_to) if is_spark else as_source(as_frame(apply_to, "apply_to"))
-    return Model.of(fit_sources(recoder, _as_source(df), others))
+    return Model.of(fit_sources(recoder, _as_source(df), others, counts, known_totals))
 
 
 def _require_model(model: object) -> None:

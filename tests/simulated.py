@@ -57,7 +57,9 @@ def make_study(seed=0, n_rows=600, missing=0.05):
             for name in ("u", "v", "flag", "place", "skills", "sector")
         )
 
-    crosswalk = c2c.Crosswalk({"old": old, "new": new, "n": random.random(len(old))}, share="n")
+    crosswalk = c2c.Crosswalk(
+        {"old": old, "new": new, "n": random.random(len(old))}, share="n", share_kind="amounts"
+    )
     train = wave(n_rows, 0).with_columns(code="truth").drop("truth")
     return Study(crosswalk, train, wave(n_rows // 4, n_rows))
 

@@ -8,7 +8,7 @@ from simulated import EVIDENCE, SURVEY_FEATURES, make_study, shares
 
 import c2c_fast as c2c
 from c2c_fast.fit.plan import fit_sources
-from c2c_fast.parallel.partitions import Source, _InMemory
+from c2c_fast.parallel.partitions import InMemory, Source
 
 SHARED = pl.DataFrame({"old": list("AAB"), "new": list("xyy"), "rate": [0.6, 0.4, 1]})
 A = {"code": ["A"]}
@@ -45,11 +45,11 @@ def test_a_group_that_shares_no_candidate_keeps_its_frequencies():
     assert_allclose(shares(model, {"code": ["C"]}, "balanced"), [1.5 / 32, 30.5 / 32])
 
 
-def test_auto_takes_the_best_prior_at_hand():
+def test_auto_weighs_published_shares_against_counts():
     crosswalk = c2c.Crosswalk(SHARED, share="rate")
     published = c2c.Recoder(crosswalk=crosswalk, methods=["auto", "share"]).fit(repeated(x=1, y=99))
     assert_allclose(shares(published, A, "share"), [0.6, 0.4])
-    assert_allclose(shares(published, A, "auto"), [0.6, 0.4], atol=1e-3)
+    assert 0.55 < shares(published, A, "auto")[0] < 0.599
     dual = c2c.Recoder("code", "new", crosswalk).fit(
         {"code": ["A"] * 200, "new": ["x"] * 20 + ["y"] * 180}
     )
@@ -203,11 +203,11 @@ def test_the_sample_of_repeated_rows_ignores_their_order_and_parts(id):
     crosswalk, train, rows = make_study(n_rows=3000)
     train = train.with_columns(pl.col("u").round(), pl.col("id") % 700)
     recoder = c2c.Recoder(
-        crosswalk=crosswalk, methods=[c2c.Auto(500)], features=["u", "flag"], id=id
+        crosswalk=crosswalk, methods=[c2c.Auto(sample_rows=500)], features=["u", "flag"], id=id
     )
 
     def fitted(frame, n_rows):
-        parts = Source(frame.schema, lambda _: _InMemory(list(frame.iter_slices(n_rows))))
+        parts = Source(frame.schema, lambda _: InMemory(list(frame.iter_slices(n_rows))))
         return shares(c2c.Model.of(fit_sources(recoder, parts, None)), rows, "auto")
 
     assert_allclose(fitted(train.sort("code", "u"), 400), fitted(train, 3000), atol=1e-9)

@@ -106,7 +106,8 @@ def test_harmonize():
     data.write_csv("waves.csv")
     account = json.loads(
         run(
-            "harmonize waves.csv --crosswalk 2010=key.csv --share share -o out.parquet --json"
+            "harmonize waves.csv --crosswalk 2010=key.csv --share share --share-kind amounts "
+            "-o out.parquet --json"
         ).stdout
     )
     assert_frame_equal(

@@ -76,9 +76,9 @@ def test_the_scale_of_weights_changes_nothing(method, model):
 
 def test_fitting_in_parts_changes_nothing(method, model):
     from c2c_fast.fit.plan import fit_sources
-    from c2c_fast.parallel.partitions import Source, _InMemory, as_source
+    from c2c_fast.parallel.partitions import InMemory, Source, as_source
 
-    parts = Source(TRAIN.schema, lambda _: _InMemory([TRAIN[:0], *TRAIN.iter_slices(130)]))
+    parts = Source(TRAIN.schema, lambda _: InMemory([TRAIN[:0], *TRAIN.iter_slices(130)]))
     recoder = c2c.Recoder(crosswalk=CROSSWALK, methods={"m": ALL[method]}, **EVIDENCE)
     merged = c2c.Model.of(fit_sources(recoder, parts, as_source(ROWS)))
     assert_allclose(shares(merged, ROWS, "m"), shares(model, ROWS, "m"), atol=1e-9)

@@ -62,7 +62,7 @@ def test_a_dead_end_on_the_way_keeps_its_weight(small):
 
 
 def test_training_on_the_nearest_wave_or_on_all(small):
-    days = [datetime.date(2020, month, 1) for month in (1, 2, 2, 3, 3)]
+    days = [datetime.date(year, 1, 1) for year in (2020, 2021, 2021, 2022, 2022)]
     data = {"day": days, "code": list("Axyxx")}
     for train, share in (("nearest", 0.5), ("all", 0.75)):
         result = c2c.harmonize(

@@ -69,12 +69,13 @@ def block_factor(model: ModelState, methods: Iterable[str]) -> int:
 def map_blocks(
     work: Callable[[Block, Batch], Result],
     parts: Iterable[Part],
+    model: ModelState,
     methods: Sequence[str],
     diagnostics: Diagnostics,
     size: float = 1,
 ) -> Iterator[Result]:
     """Spread blocks over threads, and record the methods' failures. `size` scales the blocks."""
-    model, encoder = diagnostics.model, diagnostics.model.encoder_for(methods)
+    encoder = model.encoder_for(methods)
     most_pairs = size * PAIRS_PER_BLOCK * block_factor(model, methods)
 
     def spans(group: Array) -> list[slice]:
@@ -87,7 +88,7 @@ def map_blocks(
 
     def run(block: Block) -> Result:
         result = work(block, batch := block.make_batch())
-        diagnostics.add_failures(batch, methods)
+        diagnostics.add_failures(batch, {name: model.scorers[name] for name in methods})
         return result
 
     blocks = (Block(part, span, model, encoder) for part in parts for span in spans(part.group))

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -21,7 +21,7 @@ from c2c_fast.errors import (
 )
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
-from c2c_fast.methods.scorer import Batch
+from c2c_fast.methods.scorer import Batch, Scorer
 
 # Who decided a row. The last stands for the method's own label.
 DECIDERS = ("no_match", "single_candidate", "frequency", "failed", "method")
@@ -85,11 +85,10 @@ class Diagnostics:
                 missed = both.group_by("code").sum()
             self._missed = missed.top_k(_MOST_MISSED_CODES, by="rows")
 
-    def add_failures(self, batch: Batch, methods: Iterable[str]) -> None:
+    def add_failures(self, batch: Batch, scorers: Mapping[str, Scorer]) -> None:
         """Record the rows on which methods failed."""
         sources = self.model.links.sources.with_null
-        for name in methods:
-            scorer = self.model.scorers[name]
+        for name, scorer in scorers.items():
             if scorer.evidence and (scores := batch.predicted(scorer)).failed is not None:
                 with self._lock:
                     failure = self._failures.setdefault(name, _Failure(scores.cause))

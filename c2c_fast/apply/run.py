@@ -145,7 +145,7 @@ class Run:
             return result
 
         size = size if step.visits_pairs else math.inf
-        return map_blocks(work, matched, step.methods, diagnostics, size)
+        return map_blocks(work, matched, self.model, step.methods, diagnostics, size)
 
 
 def apply(step: Step, frame: Frame) -> Frame:

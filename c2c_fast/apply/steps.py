@@ -10,7 +10,7 @@ import polars as pl
 
 from c2c_fast.apply import names
 from c2c_fast.apply.blocks import Block
-from c2c_fast.apply.diagnostics import BY_METHOD, DECIDERS, FAILED, NO_MATCH, deciders
+from c2c_fast.apply.diagnostics import BY_METHOD, DECIDERS, FAILED, deciders
 from c2c_fast.apply.pruning import Pruning
 from c2c_fast.encoding.frames import Schema, gather
 from c2c_fast.fit.state import ModelState
@@ -147,7 +147,7 @@ class Predict(Step):
         model = self.model
         link, confidence = self.choose(batch)
         decider = deciders(model, batch, self.method)
-        confidence[decider == NO_MATCH] = 0
+        confidence *= model.scorers[self.method].coverage(batch)
         link[decider == FAILED] = len(model.links) - 1  # The last link leads to the null code.
         labels = [*DECIDERS[:BY_METHOD], model.scorers[self.method].label or self.method]
         return block.frame.hstack(

@@ -7,6 +7,7 @@ from typing import Any
 
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.errors import InputError, listed, require_choice
+from c2c_fast.methods.auto import Auto
 from c2c_fast.methods.base import Method
 from c2c_fast.methods.ensemble import Ensemble
 from c2c_fast.methods.registry import METHODS
@@ -27,7 +28,7 @@ def read_crosswalk(path: str, given: SimpleNamespace) -> Crosswalk:
         strip=given.strip or (), missing_codes=given.missing_codes or (),
         encoding=given.crosswalk_encoding, separator=given.crosswalk_separator,
         decimal=given.crosswalk_decimal, quoted=given.crosswalk_quoted,
-        code_separator=given.code_separator,
+        code_separator=given.code_separator, share_kind=given.share_kind,
     )  # fmt: skip
 
 
@@ -44,7 +45,9 @@ def _method(recipe: str) -> Method:
     require_choice("A method's name", name, METHODS)
     method: Any = METHODS[name]
     known = [
-        each.name for each in dataclasses.fields(method) if each.name not in ("distance", "rule")
+        each.name
+        for each in dataclasses.fields(method)
+        if each.name not in ("distance", "rule", "learners")
     ]
     for key, _, value in (setting.partition("=") for setting in settings):
         if not known:
@@ -57,7 +60,7 @@ def _method(recipe: str) -> Method:
 def _methods(given: SimpleNamespace) -> dict[str, Method] | None:
     if not given.ensemble and (given.ensemble_weights or given.how != "probability"):
         raise InputError("--how and --ensemble-weights go with --ensemble.")
-    if given.methods is None and not given.ensemble:
+    if given.methods is None and not given.ensemble and not given.learners:
         return None
     methods: dict[str, Method] = {}
     if given.ensemble:
@@ -67,7 +70,16 @@ def _methods(given: SimpleNamespace) -> dict[str, Method] | None:
         methods["ensemble"] = Ensemble(
             [_method(each) for each in given.ensemble], given.how, weights
         )
-    recipes = {recipe: _method(recipe) for recipe in given.methods or ()}
+    listing = ("auto",) if given.methods is None and given.learners else given.methods or ()
+    recipes = {recipe: _method(recipe) for recipe in listing}
+    if given.learners:
+        autos = {recipe: own for recipe, own in recipes.items() if isinstance(own, Auto)}
+        if not autos:
+            raise InputError("--learners goes with the method auto.")
+        learners = [_method(each) for each in given.learners]
+        recipes |= {
+            recipe: dataclasses.replace(own, learners=learners) for recipe, own in autos.items()
+        }
     uses = Counter(method.name for method in recipes.values())
     return methods | {
         recipe if uses[method.name] > 1 else method.name: method

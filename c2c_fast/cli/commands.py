@@ -62,11 +62,11 @@ def evaluate(**given: Any) -> None:
 
 @c2c.command()
 @click.argument("rows")
-@click.option("--train", metavar="FILE", required=True, help="Rows that have the wanted codes.")
-@_fitting
 @click.option(
-    "--counts", metavar="FILE", help="Columns code and count, in place of TRAIN's counts."
+    "--train", metavar="FILE", help="Rows with the wanted codes. Shares or counts may do."
 )
+@_fitting
+@options.amounts
 @options.result
 @_files
 def recode(**given: Any) -> None:
@@ -78,12 +78,10 @@ def recode(**given: Any) -> None:
 
 
 @c2c.command()
-@click.argument("train")
-@click.option("--apply-to", metavar="FILE", help="The rows to be recoded, for their counts.")
+@click.argument("train", required=False)
+@click.option("--apply-to", metavar="FILE", help="The rows to be recoded.")
 @_fitting
-@click.option(
-    "--counts", metavar="FILE", help="Columns code and count, in place of TRAIN's counts."
-)
+@options.amounts
 @options.output("The model file to write.", required=True)
 @options.as_json
 @_files

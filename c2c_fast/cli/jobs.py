@@ -29,12 +29,14 @@ from c2c_fast.cli.inputs import (
 from c2c_fast.cli.outputs import Plan, plan_outputs, require_new, write_results
 from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.codes import CodeList
+from c2c_fast.encoding.fields import Field
 from c2c_fast.errors import InputError, UnmatchedCodeError, counted, import_extra, logger
 from c2c_fast.fit.state import ModelState
 from c2c_fast.io.paths import find_files, format_of, reading
 from c2c_fast.io.read import Files
 from c2c_fast.io.write import WRITABLE, TableWriter, replacing
 from c2c_fast.model import Model, load
+from c2c_fast.parallel.streams import Frame
 from c2c_fast.recoder import Recoder
 
 _READ_ERRORS = (pl.exceptions.PolarsError,)
@@ -45,7 +47,11 @@ def _print_json(figures: Any) -> None:
 
 
 def _other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
-    patterns = [*more, getattr(given, "counts", None), *given.skills_table]
+    patterns = [
+        *more,
+        *(getattr(given, name, None) for name in ("counts", "known_totals")),
+        *given.skills_table,
+    ]
     return [path for pattern in patterns if pattern for path in find_files(pattern)]
 
 
@@ -60,18 +66,40 @@ def _open_apply_to(given: SimpleNamespace, recoder: Recoder, pattern: str) -> Fi
     return open_files(pattern, given, later | kinds, optional={*later, *kinds} - {recoder.source})
 
 
+def _read_apply_to(
+    given: SimpleNamespace, recoder: Recoder, files: Files, train: Frame | None
+) -> Frame:
+    """Read the rows to be recoded, with what evidence they have, in the training rows' kinds."""
+    have = next(iter(files.frames.values())).collect_schema()
+    kinds: Kinds = {
+        name: kind for name, kind in fitting_kinds(given).items() if name and name in have
+    }
+    schema = {} if train is None else train.collect_schema()
+    read = {name for columns in recoder.evidence.values() for name in columns}
+    for name in set(recoder.features) & set(kinds):
+        kinds[name] = Field.kind_of(schema, name) if name in read and name in schema else "text"
+    kinds[recoder.source] = "code"
+    has_skills = (given.skills_id if given.skills_table else recoder.skills) in have
+    skills = recoder.skills if has_skills and "skills" in recoder.evidence else None
+    codes = {recoder.source: crosswalk_codes(recoder, 0)}
+    return read_rows(files, given, kinds, skills, codes).for_fitting([*kinds, skills])
+
+
 def _fit(given: SimpleNamespace, recoder: Recoder, apply_to: Files | None) -> Model:
-    train, others, counts = open_training(given, recoder), None, None
-    if apply_to and recoder.source:
-        kinds: Kinds = {recoder.weight: "number", recoder.source: "code"}
-        codes: Codes = {recoder.source: crosswalk_codes(recoder, 0)}
-        others = read_rows(apply_to, given, kinds, codes=codes).for_fitting(kinds)
-    if given.counts:
-        kinds = {"code": "code", "count": "number"}
-        codes = {"code": crosswalk_codes(recoder, 1)}
-        counts = open_rows(given.counts, given, kinds, codes=codes).for_fitting(kinds)
-    with reading(" or ".join([given.train, *([apply_to.name] if apply_to else [])]), _READ_ERRORS):
-        return recoder.fit(train, others, counts)
+    train = open_training(given, recoder) if given.train else None
+    others = None
+    if apply_to and (recoder.source or given.known_totals):
+        others = _read_apply_to(given, recoder, apply_to, train)
+    kinds: Kinds = {"code": "code", "count": "number"}
+    codes: Codes = {"code": crosswalk_codes(recoder, 1)}
+    counts, known_totals = (
+        pattern and open_rows(pattern, given, kinds, codes=codes).for_fitting(kinds)
+        for pattern in (given.counts, given.known_totals)
+    )
+    with reading(
+        " or ".join(filter(None, (given.train, apply_to.name if apply_to else None))), _READ_ERRORS
+    ):
+        return recoder.fit(train, others, counts, known_totals)
 
 
 def _report_escapes(writer: TableWriter) -> dict[str, int]:

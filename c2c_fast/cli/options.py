@@ -57,6 +57,11 @@ crosswalk_layout = together(
     column("--old", "The crosswalk's old codes: a heading, or a position from 0."),
     column("--new", "The crosswalk's new codes."),
     column("--share", "The crosswalk's conversion rates, if it has any."),
+    click.option(
+        "--share-kind",
+        type=click.Choice(["old", "new", "amounts"]),
+        help="Whose rates they are, if their sums do not tell.",
+    ),
     click.option("--sheet", metavar="SHEET", help="Its sheet, if several would fit."),
     click.option(
         "--blank",
@@ -92,8 +97,10 @@ methods = together(
         "--methods",
         "NAME",
         "auto (the default), freq, share, balanced, lda, nb, knn, rf, skill_knn, or a centroid "
-        "rule such as cosine. Settings follow colons, as in knn:k=5. '' gives the baselines alone.",
+        "rule such as cosine. Settings follow colons, as in knn:k=5 or auto:drift=inf. '' gives "
+        "the baselines alone.",
     ),
+    listing("--learners", "NAME", "Further methods whose evidence auto weighs."),
     listing("--ensemble", "NAME", "Combine these methods into the first method, 'ensemble'."),
     choice("--how", "probability majority", "How the ensemble combines them."),
     listing("--ensemble-weights", "NUMBER", "A weight per member."),
@@ -113,6 +120,17 @@ methods = together(
         "--on-fail", "freq naive na error", "What replaces probabilities that a method cannot give."
     ),
     click.option("--fail-warn/--no-fail-warn", default=True, help="Warn when that happens."),
+)
+
+amounts = together(
+    click.option(
+        "--counts", metavar="FILE", help="Columns code and count, in place of TRAIN's counts."
+    ),
+    click.option(
+        "--known-totals",
+        metavar="FILE",
+        help="Columns code and count, which the recoded rows must meet.",
+    ),
 )
 
 seed = click.option("--seed", default=0, help="Seeds splits, forests, ties and draws.")

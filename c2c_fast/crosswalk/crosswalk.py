@@ -15,6 +15,7 @@ from c2c_fast.crosswalk.columns import (
     split_lists,
 )
 from c2c_fast.crosswalk.pairs import Origin, choose_columns, clean, orient
+from c2c_fast.crosswalk.shares import compose
 from c2c_fast.crosswalk.sheets import SheetReader, strip_marks
 from c2c_fast.encoding.codes import CodeList, as_codes
 from c2c_fast.encoding.frames import Table, as_eager, as_frame, require_column, require_numeric
@@ -36,6 +37,9 @@ class Crosswalk:
         ``old`` and ``new``, or else the only two that look like codes.
     share
         A column of published conversion rates or counts, if there is one.
+    share_kind
+        What the shares are, if their sums do not tell: the rates of the ``"old"`` or the ``"new"``
+        codes, or ``"amounts"`` that are normalised.
     code_separator
         What separates the codes of a cell that lists several, such as ``","``.
 
@@ -53,11 +57,14 @@ class Crosswalk:
         new: ColumnRef = None,
         share: ColumnRef = None,
         *,
+        share_kind: str | None = None,
         code_separator: str | None = None,
     ) -> None:
         columns = require_columns(old=old, new=new, share=share)
         chosen, headings = choose_columns(as_eager(table, "The crosswalk"), columns)
-        self._pairs, self._repeated = clean(split_lists(chosen, code_separator))
+        self._pairs, self._repeated, self._kind = clean(
+            split_lists(chosen, code_separator), share_kind
+        )
         self._origin: Origin | None = Origin(headings)
 
     @classmethod
@@ -73,6 +80,7 @@ class Crosswalk:
         header: bool | None = None,
         strip: str | Iterable[str] = (),
         missing_codes: str | Iterable[object] = (),
+        share_kind: str | None = None,
         code_separator: str | None = None,
         encoding: str | None = None,
         separator: str | None = None,
@@ -98,8 +106,8 @@ class Crosswalk:
             Marks to remove from the ends of codes, such as ``"p"`` for ``01.1Ap``.
         missing_codes
             Entries that stand for no counterpart, such as ``"NoDx"``.
-        code_separator
-            What separates the codes of a cell that lists several, such as ``","``.
+        share_kind, code_separator
+            As for `Crosswalk`.
         encoding
             That of a text file whose codes are not UTF-8, or of an old Stata or SAS file.
         separator, decimal, quoted
@@ -124,13 +132,15 @@ class Crosswalk:
         table = split_lists(table, code_separator)
         codes = (as_codes(table[side], as_texts(missing_codes)) for side in SIDES)
         bare = (require_unmarked(strip_marks(each, marks)) for each in codes)
-        return cls._of(table.with_columns(bare), origin)
+        return cls._of(table.with_columns(bare), share_kind, origin)
 
     @classmethod
-    def _of(cls, table: pl.DataFrame, origin: Origin | None = None) -> "Crosswalk":
+    def _of(
+        cls, table: pl.DataFrame, kind: str | None = None, origin: Origin | None = None
+    ) -> "Crosswalk":
         """Wrap the columns old, new and perhaps share, whose cells hold one code each."""
         crosswalk = cls.__new__(cls)
-        crosswalk._pairs, crosswalk._repeated = clean(table)
+        crosswalk._pairs, crosswalk._repeated, crosswalk._kind = clean(table, kind)
         crosswalk._origin = origin
         return crosswalk
 
@@ -138,6 +148,11 @@ class Crosswalk:
     def pairs(self) -> pl.DataFrame:
         """The distinct links, as text: ``old``, ``new`` and, if given, ``share``."""
         return self._pairs.clone()
+
+    @property
+    def share_kind(self) -> str | None:
+        """Whose rates the shares are, ``"old"`` or ``"new"``; or ``"amounts"``; or None."""
+        return self._kind
 
     def __repr__(self) -> str:
         n_old, n_new = (self._pairs[side].drop_nulls().n_unique() for side in ("old", "new"))
@@ -194,36 +209,36 @@ class Crosswalk:
         """
         if not isinstance(later, Crosswalk):
             raise InputError(f"`later` must be a Crosswalk, not {type(later).__name__}.")
-        first = self._pairs.rename({"new": "via"})
-        second = later._pairs.rename({"old": "via"})
+        first, second, kind = self._pairs, later._pairs, None
+        if self._kind and later._kind:
+            first, second, kind = compose(first, second, (self._kind, later._kind))
+        first, second = first.rename({"new": "via"}), second.rename({"old": "via"})
         known = CodeList.of(second["via"]).padded_for(first["via"])
         respelt = known.with_null.gather(known.find(first["via"]))
         first = first.with_columns(via=pl.coalesce(respelt, "via"))
-        share = pl.col("share")
-        has_shares = "share" in first.columns and "share" in second.columns
-        if has_shares:
-            second = second.with_columns((share / share.sum().over("via")).fill_nan(0))
         paths = first.join(
             second, "via", "full", coalesce=True, suffix="_later", maintain_order="left"
         )
-        stranded = paths.filter(pl.col("old").is_not_null() & pl.col("new").is_null())[
-            "via"
-        ].drop_nulls()
+        is_continued = pl.col("new").is_not_null().any().over("via")
+        stranded = paths.filter(pl.col("old").is_not_null() & ~is_continued)["via"].drop_nulls()
         if len(stranded):
             warn(
                 f"The later crosswalk does not continue {listed(stranded.unique().sort())}. "
                 "The links to those codes stay, with no counterpart."
             )
-        if not has_shares:
+        if kind is None:
             return self._of(paths.select("old", "new").unique())
-        amount = (share * pl.col("share_later").fill_null(1)).sum()
-        return self._of(paths.group_by("old", "new").agg(amount))
+        # A path that ends half-way keeps the share that it had.
+        sizing, passing = ("share_later", "share") if kind == "new" else ("share", "share_later")
+        along = pl.col(sizing).fill_null(0), pl.col(passing).fill_null(1)
+        share = (pl.col("share") * pl.col("share_later")).sum()
+        return self._of(paths.with_columns(along).group_by("old", "new").agg(share), kind)
 
     def coarsen(self, digits: int | tuple[int | None, int | None]) -> "Crosswalk":
         """Cut codes to their first `digits` letters and digits, for data coded at that level.
 
         A pair gives the old and the new side their own lengths; None leaves a side whole. The
-        shares of links that merge are added.
+        shares of links that merge are added; rates then weigh each original code equally.
 
         >>> Crosswalk({"old": ["11-1011"], "new": ["01.11"]}).coarsen((3, 2)).pairs.rows()
         [('11-1', '01')]
@@ -231,10 +246,15 @@ class Crosswalk:
         lengths = tuple(digits) if isinstance(digits, tuple | list) else (digits, digits)
         if len(lengths) != 2:
             raise InputError(f"digits must be a number or an (old, new) pair, not {digits!r}.")
-        table = self._pairs
+        table, kind = self._pairs, self._kind
+        if kind in SIDES:
+            table = table.with_columns(original=kind)
         for side, length in zip(("old", "new"), lengths, strict=True):
             if length is not None:
                 require_integer("digits", length, 1)
                 start = rf"^(?:[^\p{{L}}\p{{N}}]*[\p{{L}}\p{{N}}]){{1,{length}}}"
                 table = table.with_columns(pl.coalesce(pl.col(side).str.extract(start, 0), side))
-        return self._of(table.group_by("old", "new").sum())
+        if kind in SIDES:
+            n_merged = pl.col("original").n_unique().over(kind)
+            table = table.with_columns(pl.col("share") / n_merged).drop("original")
+        return self._of(table.group_by("old", "new").sum(), kind)

@@ -36,15 +36,25 @@ class Links:
 
     @classmethod
     def of(
-        cls, source: pl.Series, target: pl.Series, missing_codes: Sequence[str], dual_coded: bool
+        cls,
+        source: pl.Series,
+        target: pl.Series,
+        missing_codes: Sequence[str],
+        dual_coded: bool,
+        is_remainder: pl.Series | None = None,
     ) -> "Links":
-        """Build links from pairs of codes, where null means no counterpart."""
+        """Build links from pairs of codes. A null stays only if it is alone, or `is_remainder`."""
         sources = CodeList.of(source, missing_codes)
         targets = CodeList.of(target, missing_codes)
         pairs = pl.DataFrame(
             {"group": sources.vocabulary.exact(source), "code": targets.vocabulary.exact(target)}
         )
-        real = pairs.filter(pl.col("group") >= 0, pl.col("code") >= 0).unique()
+        is_kept = (pairs["code"] >= 0) | (False if is_remainder is None else is_remainder)
+        real = (
+            pairs.filter(is_kept, pl.col("group") >= 0)
+            .with_columns(pl.col("code").replace(-1, len(targets)))
+            .unique()
+        )
         groups = pl.DataFrame({"group": np.arange(len(sources) + 1, dtype=np.int32)})
         table = groups.join(real, "group", "left").fill_null(len(targets)).sort("group", "code")
         return cls.of_table(sources, targets, table, dual_coded)
@@ -59,9 +69,11 @@ class Links:
 
     def with_counts(self, count: Array) -> pl.DataFrame:
         """Return the table with each link's ``count``, and the shares ``naive`` and ``freq``."""
-        naive, total = 1 / pl.col("k"), pl.col("count").sum().over("group")
+        naive = pl.col("open") / pl.col("open").sum().over("group")
+        total = pl.col("count").sum().over("group")
         freq = pl.when(total > 0).then(pl.col("count") / total).otherwise(naive)
-        return self.table.with_columns(count=count).with_columns(naive=naive, freq=freq)
+        table = self.table.with_columns(count=count, open=~self.is_remainder)
+        return table.with_columns(naive=naive, freq=freq).drop("open")
 
     def padded_for(
         self, sources: pl.Series | None = None, targets: pl.Series | None = None
@@ -123,6 +135,16 @@ class Links:
     def is_dead_end(self) -> Array:
         """Whether each group leads only to the null code."""
         return np.asarray(self.code[self.start[:-1]] == len(self.targets))
+
+    @cached
+    def is_remainder(self) -> Array:
+        """Whether each link takes what a group's published rates leave, to the null code."""
+        return np.asarray((self.code == len(self.targets)) & (self.size[self.group] > 1))
+
+    @property
+    def shares_codes(self) -> bool:
+        """Whether any code is a candidate of several groups."""
+        return bool((np.bincount(self.code)[: len(self.targets)] > 1).any())
 
     @cached
     def code_text(self) -> pl.Series:

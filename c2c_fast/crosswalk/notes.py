@@ -39,7 +39,7 @@ def _is_code(cells: pl.Series) -> pl.Series:
     return (is_code | is_part).fill_null(False)
 
 
-def find_links(table: pl.DataFrame, is_below_header: bool, header: bool | None) -> pl.Series:
+def mark_links(table: pl.DataFrame, is_below_header: bool, header: bool | None) -> pl.Series:
     """Tell which rows of the columns old and new are links, or codes with no counterpart.
 
     A row with two cells is left out only if neither looks like a code of its column. Unless the

@@ -7,6 +7,7 @@ import polars as pl
 
 from c2c_fast.crosswalk.columns import ColumnRef, place_codes, without_missing
 from c2c_fast.crosswalk.groups import Links
+from c2c_fast.crosswalk.shares import SHARE_KINDS, settle_shares
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.frames import require_column, require_numeric
 from c2c_fast.errors import InputError, listed, require_choice
@@ -76,8 +77,8 @@ def choose_columns(
     return pl.DataFrame({role: table[name] for role, name in chosen.items()}), chosen
 
 
-def clean(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the distinct links as text, and the links that were listed more than once."""
+def clean(table: pl.DataFrame, kind: str | None) -> tuple[pl.DataFrame, pl.DataFrame, str | None]:
+    """Return the distinct links as text, those listed more than once, and the kind of shares."""
     old, new = pl.col("old"), pl.col("new")
     listing = table.with_columns(without_missing(as_codes(table[side])) for side in ("old", "new"))
     listing = listing.filter(old.is_not_null() | new.is_not_null())
@@ -86,26 +87,13 @@ def clean(table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
             "The crosswalk has no row with both an old and a new code. Check which columns "
             "`old` and `new` name."
         )
+    if kind is not None:
+        require_choice("share_kind", kind, SHARE_KINDS)
     if "share" in listing.columns:
-        listing = listing.with_columns(pl.col("share").cast(pl.Float64).fill_nan(None))
-    pairs = listing.unique().sort("old", "new", nulls_last=True)
-    if "share" in pairs.columns:
-        is_real = old.is_not_null() & new.is_not_null()
-        share = pl.col("share")
-        # Publishers often leave the share of a code that does not split empty.
-        pairs = pairs.with_columns(share.fill_null(pl.when(is_real & old.is_unique()).then(1.0)))
-        _refuse(pairs, is_real & pl.struct(old, new).is_duplicated(), "two different shares")
-        is_usable = (share.is_finite() & (share >= 0)).fill_null(False)
-        _refuse(pairs, is_real & ~is_usable, "a negative, missing or infinite share")
-        pairs = pairs.unique(["old", "new"], keep="first", maintain_order=True)
+        pairs, kind = settle_shares(listing, kind)
+    elif kind is not None:
+        raise InputError("`share_kind` goes with `share`, which names the column of shares.")
+    else:
+        pairs = listing.unique().sort("old", "new", nulls_last=True)
     repeated = listing.group_by("old", "new").len("times").filter(pl.col("times") > 1)
-    return pairs, repeated.sort("old", "new")
-
-
-def _refuse(pairs: pl.DataFrame, is_faulty: pl.Expr, fault: str) -> None:
-    faulty = pairs.filter(is_faulty).select(pl.format("{} -> {}", "old", "new")).to_series()
-    if len(faulty):
-        raise InputError(
-            f"The crosswalk gives {fault} for the link {listed(faulty.unique().sort())}. "
-            "Give each link one share of 0 or more, or leave `share` out."
-        )
+    return pairs, repeated.sort("old", "new"), kind

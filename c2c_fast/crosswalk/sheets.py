@@ -16,7 +16,7 @@ from c2c_fast.crosswalk.columns import (
     require_code_columns,
     without_missing,
 )
-from c2c_fast.crosswalk.notes import find_links
+from c2c_fast.crosswalk.notes import mark_links
 from c2c_fast.crosswalk.pairs import Origin
 from c2c_fast.encoding.codes import as_number
 from c2c_fast.encoding.misses import TOTAL
@@ -157,7 +157,7 @@ class SheetReader:
             table = _without_repeats(table, grid[header], place)
         if table.drop_nulls(SIDES).is_empty():
             return None
-        links = table.filter(find_links(table, header is not None, self.header))
+        links = table.filter(mark_links(table, header is not None, self.header))
         if links.drop_nulls(SIDES).is_empty():
             return None
         if header is None:

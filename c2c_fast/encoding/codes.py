@@ -177,7 +177,8 @@ class CodeList:
 def tally_codes(parts: Partitions, keys: Mapping[str, str], weight: str | None) -> pl.DataFrame:
     """Return the distinct values of some columns, renamed to the `keys`, and what each counts.
 
-    ``rows`` counts all rows, ``counted`` those with a positive weight, and ``weight`` sums it.
+    ``rows`` counts all rows, ``counted`` those with a positive weight, and ``weight`` and
+    ``squares`` sum that weight and its square.
     """
     names = list(keys)
 
@@ -190,10 +191,15 @@ def tally_codes(parts: Partitions, keys: Mapping[str, str], weight: str | None) 
         if weight is None:
             # The streaming engine is faster, but does not repeat its float sums to the last digit.
             counts = codes.lazy().group_by(names).agg(rows=rows)
-            return counts.with_columns(counted="rows", weight=pl.col("rows") * 1.0).collect()
+            return counts.with_columns(
+                counted="rows", weight=pl.col("rows") * 1.0, squares=pl.col("rows") * 1.0
+            ).collect()
         weighted = codes.with_columns(weight=read_weights(part, weight)).group_by(names)
         return weighted.agg(
-            rows=rows, counted=(amount > 0).sum().cast(pl.Int64), weight=amount.sum()
+            rows=rows,
+            counted=(amount > 0).sum().cast(pl.Int64),
+            weight=amount.sum(),
+            squares=(amount**2).sum(),
         )
 
     def merge(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.frames import Schema, column_of, require_column
 from c2c_fast.encoding.rows import Rows, Values, as_tokens
 from c2c_fast.encoding.text import Vocabulary, as_text, distinct_text, is_text, require_scalar
@@ -16,6 +17,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.moments import copy_column
 from c2c_fast.kernels.pairs import offsets
 from c2c_fast.kernels.sparse import Tokens, keep_known
+from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.partitions import Partitions
 
 MAX_LEVELS = 100_000
@@ -34,6 +36,19 @@ class Column:
     kind: str  # "number", "boolean" or "text"
     dtype: str
     vocabulary: Vocabulary = _NO_TEXTS
+
+    @cached
+    def _codes(self) -> CodeList:
+        return CodeList(self.vocabulary)
+
+    def find(self, values: pl.Series) -> Array:
+        """Return each value's place in the vocabulary, or -1. Values match as codes do."""
+        found = self.vocabulary.find(values)
+        missed = np.flatnonzero(found < 0)
+        if len(missed) > values.null_count():
+            near = self._codes.find(as_text(values.gather(missed)))
+            found[missed] = np.where(near < len(self.vocabulary), near, -1)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +107,7 @@ class Sector(Field):
 
     def encode(self, frame: pl.DataFrame) -> Array:
         for column in self.columns:
-            return column.vocabulary.exact(as_text(column_of(frame, column.name)).fill_null(""))
+            return column.find(as_text(column_of(frame, column.name)).fill_null(""))
         return np.full(frame.height, -1, np.int32)
 
 
@@ -137,7 +152,7 @@ class Levels(Field):
                 numbers = column.vocabulary.exact(pl.Series(["false", "true", None]))
                 levels[:, at] = numbers[values.cast(pl.UInt8).fill_null(2).to_numpy()]
             else:
-                levels[:, at] = column.vocabulary.find(values)
+                levels[:, at] = column.find(values)
         return levels
 
 
@@ -168,7 +183,7 @@ class Skills(Field):
             return as_tokens(np.empty((frame.height, 0), np.int32), ())
         lists, known = column_of(frame, self.columns[0].name), self.columns[0].vocabulary
         values = _flatten(lists)
-        ids = known.find(values)
+        ids = self.columns[0].find(values)
         missed = np.flatnonzero(ids < 0)
         if len(missed) > values.null_count():
             # Unknown skills are numbered too, so that their distinct count is right.
@@ -258,6 +273,17 @@ class Encoder:
         if all(name in names or not own.columns for name, own in self.fields.items()):
             return self
         return Encoder.of({name: self[name].columns for name in names})
+
+    def accepts(self, schema: Schema, name: str) -> bool:
+        """Tell whether a column has the kind of value that training had."""
+        narrow = {
+            key: tuple(c for c in own.columns if c.name == name) for key, own in self.fields.items()
+        }
+        try:
+            Encoder.of(narrow).require(schema)
+        except InputError:
+            return False
+        return True
 
     def require(self, schema: Schema, empty: Collection[str] = ()) -> None:
         """Raise unless the columns are there, with the kinds of value that training had."""

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.crosswalk.columns import without_missing
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.frames import as_eager, column_of, gather, read_weights, require_column
 from c2c_fast.encoding.text import row_keys
@@ -87,18 +88,26 @@ class _Population:
     """All labelled rows, by the groups that they belong to."""
 
     def __init__(self, settings: Settings, frame: pl.DataFrame, classes: ClassCounts) -> None:
-        self.links = links = classes.links
+        self.links, self.is_dual = classes.links, classes.dual is not None
+        links = self.links
         truth = column_of(frame, settings.target)
         self.weight = read_weights(frame, settings.weight).to_numpy() / classes.mean_weight
         parts = (column_of(part, settings.target) for part in slices(frame))
         self.code = np.concatenate(list(map_in_threads(links.targets.find, parts)))
         self.is_labelled = self.code < len(links.targets)
-        if links.dual_coded:
+        if self.is_dual:
             self.group = links.match_groups(frame, settings.source)[0]
             strays = np.flatnonzero(~self.is_labelled)
             self.is_labelled[strays] = (
                 as_codes(truth.gather(strays), settings.missing_codes).is_not_null().to_numpy()
             )
+            if classes.targets is not None:  # Rows with one code cannot be scored.
+                source = column_of(frame, str(settings.source))
+                self.is_labelled &= (
+                    without_missing(as_codes(source, settings.missing_codes))
+                    .is_not_null()
+                    .to_numpy()
+                )
         self.is_labelled &= self.weight > 0
         self.n_rows = self.count(np.flatnonzero(self.is_labelled))
         n_observed = links.count_by_group(classes.class_rows[links.label] > 0)
@@ -116,7 +125,7 @@ class _Population:
     def count(self, rows: Array) -> Array:
         """Return how many of some rows each group has."""
         links = self.links
-        if links.dual_coded:
+        if self.is_dual:
             return np.bincount(self.group[rows], minlength=links.n_groups)
         return links.sum_by_group(
             np.bincount(self.code[rows], minlength=links.n_classes)[links.code]
@@ -125,7 +134,7 @@ class _Population:
     def cases(self, rows: Array, is_scored: Array, model: ModelState) -> Cases:
         """List the cases of some test rows, in the groups that are scored."""
         links = self.links
-        if links.dual_coded:
+        if self.is_dual:
             rows = rows[is_scored[self.group[rows]]]
             group = model.links.sources.find(links.sources.with_null)[self.group[rows]]
             code = model.links.targets.find(links.targets.with_null)[self.code[rows]]
@@ -151,8 +160,8 @@ def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Rep
     if not whole.class_rows.any():
         raise InputError(f"No row has a code in column {settings.target!r} that is a candidate.")
     population, links = _Population(settings, frame, whole), whole.links
-    methods, notes = _judgeable(settings, links.dual_coded)
-    rules = RULES if links.dual_coded else FREQUENCY_RULES
+    methods, notes = _judgeable(settings, population.is_dual)
+    rules = RULES if population.is_dual else FREQUENCY_RULES
     evaluator, diagnostics = Evaluator(frame, links), None
     n_train, n_tested, n_scored = (np.zeros(links.n_groups, np.int64) for _ in range(3))
     for number, is_test in enumerate(track(test_sides, len(splitting), "Splits")):

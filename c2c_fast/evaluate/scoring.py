@@ -77,7 +77,7 @@ def judge_cases(
     )
     # The naive rule guesses at random, so it is right as often as its probability says.
     best = np.full(len(batch), -1) if method == "naive" else batch.best(scorer)
-    truths = Truths(cases.true_link, best, model.links.is_dead_end[batch.group], cases.weight)
+    truths = Truths(cases.true_link, best, scorer.coverage(batch), cases.weight)
     reduce_rows(batch.predicted(scorer).probability, batch.pairs, truths, rows, summaries)
     columns = ("weight", "p", "hit", "squares", "confidence")
     return pl.DataFrame(dict(zip(columns, rows, strict=True))), summaries
@@ -124,7 +124,9 @@ class Evaluator:
             own, n_cases = cases[block.span], count[block.span]
             return [self._measure(model, name, batch, own, n_cases, link_code) for name in methods]
 
-        blocks = map_blocks(measure, [cases.as_part(self.frame, model)], methods, diagnostics)
+        blocks = map_blocks(
+            measure, [cases.as_part(self.frame, model)], model, methods, diagnostics
+        )
         return dict(zip(methods, map(MetricSums.merge, zip(*blocks, strict=True)), strict=True))
 
     def _measure(
@@ -226,7 +228,7 @@ def judge_rows(model: ModelState, frame: pl.DataFrame, truth: str, method: str) 
     def judge(block: Block, batch: Batch) -> pl.DataFrame:
         return judge_cases(model, method, batch, cases[block.span])[0]
 
-    rows = pl.concat(map_blocks(judge, [cases.as_part(frame, model)], [method], diagnostics))
+    rows = pl.concat(map_blocks(judge, [cases.as_part(frame, model)], model, [method], diagnostics))
     diagnostics.announce()
     return rows.filter(pl.col("weight") > 0)
 

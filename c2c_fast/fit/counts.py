@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.crosswalk.columns import without_missing
 from c2c_fast.crosswalk.groups import ONLY_GROUP, Links
 from c2c_fast.crosswalk.pairs import orient, sides
+from c2c_fast.crosswalk.shares import as_rates
 from c2c_fast.encoding.codes import as_codes, tally_codes
 from c2c_fast.encoding.frames import (
     Schema,
@@ -20,37 +22,66 @@ from c2c_fast.encoding.frames import (
     require_numeric,
 )
 from c2c_fast.encoding.misses import describe_misses
+from c2c_fast.encoding.text import MISSING_SPELLINGS
 from c2c_fast.errors import InputError, UnmatchedCodeError, counted
 from c2c_fast.fit.settings import Settings
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import find_links
 from c2c_fast.parallel.partitions import Partitions
+from c2c_fast.priors.waves import Scale, Wave
 
 
 @dataclass(frozen=True, eq=False)
 class ClassCounts:
-    """The links, and the training rows and their weight by class. The weights have mean 1."""
+    """The links, and what the training rows count. The classes' weights have mean 1."""
 
     links: Links
+    share: Array | None  # per link, from the crosswalk
     class_rows: Array
     class_weight: Array
     mean_weight: float
+    targets: Wave | None  # the rows that have only the wanted code
+    dual: Wave | None  # and those that have both
     notes: tuple[str, ...]
 
     def labels(self, frame: pl.DataFrame, settings: Settings) -> Array:
         """Return each training row's class, or -1 if that class is not trained."""
-        group = None
-        if self.links.dual_coded:
-            group = self.links.match_groups(frame, settings.source)[0]
-        label = _labels(
-            self.links, group, self.links.targets.find(column_of(frame, settings.target))
-        )
+        source = None
+        if settings.source and settings.source != settings.target and settings.source in frame:
+            source = column_of(frame, settings.source)
+        label = _locate(self.links, column_of(frame, settings.target), source, settings)[0]
         return np.where((label >= 0) & (self.class_rows.take(label) > 0), label, -1)
 
 
-def _labels(links: Links, group: Array | None, code: Array) -> Array:
-    return (
-        np.where(code < len(links.targets), code, -1) if group is None else links.find(group, code)
+def _locate(
+    links: Links, target: pl.Series, source: pl.Series | None, settings: Settings
+) -> tuple[Array, Array, Array]:
+    """Return each row's class; its code if that is all it has; and its link if it has both."""
+    code = links.targets.find(target)
+    code[code == len(links.targets)] = -1
+    none = np.broadcast_to(np.int32(-1), code.shape)
+    if settings.source is None:  # With one group, a code's number is its link's.
+        return code, none, code
+    if source is None:
+        return code, code, none
+    group = links.sources.find(source)
+    link, single = links.find(group, np.where(code < 0, len(links.targets), code)), none.copy()
+    strays = np.flatnonzero(group == len(links.sources))
+    is_blank = (
+        as_codes(source.gather(strays), settings.missing_codes)
+        .str.to_lowercase()
+        .fill_null("")
+        .is_in(MISSING_SPELLINGS)
     )
+    single[strays[is_blank]] = code[strays[is_blank]]
+    if not links.dual_coded:
+        return np.where(link >= 0, code, single), single, link
+    if settings.crosswalk is None:  # Learnt links are not all, so a code alone shows no link.
+        return link, single, link
+    # A row with one code has a link too, if no other leads to its code.
+    only = np.full(len(links.targets) + 1, -1, np.int32)
+    only[links.code] = np.where(np.bincount(links.code)[links.code] == 1, np.arange(len(links)), -1)
+    return np.where(single >= 0, only[single], link), single, link
 
 
 def count_classes(
@@ -58,7 +89,7 @@ def count_classes(
 ) -> ClassCounts:
     """Count the training rows, and refuse ones that do not fit the crosswalk.
 
-    The rows of a fold come with the classes of the `whole`, which has passed those checks.
+    The rows of a fold come with the counts of the `whole`, which has passed those checks.
     """
     keys = {"target": settings.target}
     if settings.source in schema and settings.source != settings.target:
@@ -70,51 +101,104 @@ def count_classes(
         )
     if settings.source is None:
         tally = tally.with_columns(source=pl.lit(ONLY_GROUP))
-    dual_coded = (
-        "source" in tally.columns and as_codes(tally["source"], settings.missing_codes).count() > 0
-    )
+    n_dual = 0
+    if "source" in tally.columns:
+        has_source = without_missing(
+            as_codes(tally["source"], settings.missing_codes)
+        ).is_not_null()
+        n_dual = int(tally["rows"].filter(has_source).sum())
+    share = None
     if settings.crosswalk is None:
-        links = _learn_links(settings, tally, dual_coded)
+        links = _learn_links(settings, tally, n_dual > 0)
     elif whole is not None:
-        links = whole.links
+        links, share = whole.links, whole.share
     else:
-        links = orient(
-            settings.crosswalk.pairs, settings.direction, settings.missing_codes, dual_coded
-        ).padded_for(tally["source"] if dual_coded else None, tally["target"])
-        for side in ("target", "source") if dual_coded else ("target",):
+        # Evidence is learnt per link if most rows show their link, and otherwise per code.
+        by_link = 3 * n_dual >= 2 * tally["rows"].sum() > 0
+        links, share = _orient(settings, settings.crosswalk, by_link)
+        links = links.padded_for(tally["source"] if n_dual else None, tally["target"])
+        for side in ("target", "source") if n_dual else ("target",):
             values = named(tally[side], keys[side])
             require_coverage(settings, links, values, tally["rows"], side, "training rows")
-    return _sum_classes(settings, links, tally)
+    source = named(tally["source"], settings.source or "") if n_dual else None
+    return _sum_classes(settings, links, share, tally, source)
 
 
-def _sum_classes(settings: Settings, links: Links, tally: pl.DataFrame) -> ClassCounts:
-    group = None
-    if links.dual_coded:
-        group = links.sources.find(named(tally["source"], settings.source or ""))
-    label = _labels(links, group, links.targets.find(named(tally["target"], settings.target)))
-    by_class = (
-        tally.with_columns(label=label)
-        .group_by("label")
-        .agg(pl.col("counted", "weight").sum())
-        .filter(pl.col("label") >= 0, pl.col("counted") >= settings.min_support)
-        .sort("label")
+def _orient(settings: Settings, crosswalk: Crosswalk, by_link: bool) -> tuple[Links, Array | None]:
+    """Return the crosswalk's links in the direction wanted, and each one's published rate."""
+    pairs, kind, (source, target) = crosswalk.pairs, crosswalk.share_kind, sides(settings.direction)
+    if kind is None:
+        return orient(pairs, settings.direction, settings.missing_codes, by_link), None
+    rates = as_rates(pairs, kind, target if kind == target else source)
+    rates = pl.concat(
+        [
+            rates,
+            pairs.filter(pl.any_horizontal(pl.col(source, target).is_null())).with_columns(
+                share=0.0
+            ),
+        ]
     )
-    class_rows = np.zeros(links.n_classes, np.int64)
-    class_weight = np.zeros(links.n_classes)
-    class_rows[by_class["label"].to_numpy()] = by_class["counted"].to_numpy()
-    class_weight[by_class["label"].to_numpy()] = by_class["weight"].to_numpy()
-    n_rows, n_used = int(tally["rows"].sum()), int(class_rows.sum())
-    mean_weight = float(class_weight.sum() / n_used) if n_used else 1.0
-    note = (
-        f"{n_rows - n_used:,} of {counted(n_rows, 'training row')} took no part: they have a "
-        "missing or unlinked code or weight 0, or their class is under `min_support`."
+    groups, codes = (as_codes(rates[side], settings.missing_codes) for side in (source, target))
+    is_remainder = (rates["share"] > 0) & (kind != target)
+    links = Links.of(groups, codes, settings.missing_codes, by_link, is_remainder)
+    group, code, link = (
+        links.sources.find(groups),
+        links.targets.find(codes),
+        np.empty(rates.height, np.int32),
     )
-    notes = (note,) if n_rows > n_used else ()
-    return ClassCounts(links, class_rows, class_weight / mean_weight, mean_weight, notes)
+    find_links(group, code, links.start, links.code, link)
+    return links, np.bincount(link[link >= 0], rates["share"].to_numpy()[link >= 0], len(links))
 
 
-def _learn_links(settings: Settings, tally: pl.DataFrame, dual_coded: bool) -> Links:
-    if not dual_coded:
+def _sum_classes(
+    settings: Settings,
+    links: Links,
+    share: Array | None,
+    tally: pl.DataFrame,
+    source: pl.Series | None,
+) -> ClassCounts:
+    label, code, link = _locate(links, named(tally["target"], settings.target), source, settings)
+    rows, weight, squares = (tally[name].to_numpy() for name in ("counted", "weight", "squares"))
+    # Rows of one code that cannot be a class still count for the prior.
+    unit = np.where(label >= 0, label, np.where(code >= 0, links.n_classes + code, -1))
+    is_used = (unit >= 0) & (np.bincount(unit + 1, rows)[unit + 1] >= settings.min_support)
+
+    def total(key: Array, amounts: Array, size: int) -> Array:
+        is_own = is_used & (key >= 0)
+        return np.bincount(key[is_own], amounts[is_own], size).astype(np.float64)
+
+    def wave(key: Array, size: int) -> Wave | None:
+        sums, own_squares = total(key, weight, size), total(key, squares, size).sum()
+        return Wave.of(sums, Scale.of_rows(total(key, rows, size), sums, own_squares))
+
+    class_rows = total(label, rows, links.n_classes).astype(np.int64)
+    class_weight = total(label, weight, links.n_classes)
+    mean_weight = float(class_weight.sum() / class_rows.sum()) if class_rows.any() else 1.0
+    n_rows, n_used = int(tally["rows"].sum()), int(rows[is_used].sum())
+    remarks = {
+        "took no part: they have a missing or unlinked code or weight 0, or their class is under "
+        "`min_support`": n_rows - n_used,
+        "count for the prior but not for the evidence, which is learnt by group: they have no "
+        "source code": n_used - int(class_rows.sum()),
+    }
+    notes = [
+        f"{n:,} of {counted(n_rows, 'training row')} {why}." for why, n in remarks.items() if n
+    ]
+    targets, dual = wave(code, len(links.targets) + 1), wave(link, len(links))
+    return ClassCounts(
+        links,
+        share,
+        class_rows,
+        class_weight / mean_weight,
+        mean_weight,
+        targets,
+        dual,
+        tuple(notes),
+    )
+
+
+def _learn_links(settings: Settings, tally: pl.DataFrame, has_dual: bool) -> Links:
+    if not has_dual:
         raise InputError(
             f"With no crosswalk, candidates come from training rows that carry both "
             f"{settings.source!r} and {settings.target!r}, but no row has a {settings.source!r}. "
@@ -141,7 +225,7 @@ def _learn_links(settings: Settings, tally: pl.DataFrame, dual_coded: bool) -> L
 
 def count_sources(
     settings: Settings, links: Links, parts: Partitions, schema: Schema
-) -> tuple[Links, Array]:
+) -> tuple[Links, Wave | None]:
     """Return links that match the rows to be recoded, and each group's weight in those rows."""
     source = str(settings.source)
     tally = tally_codes(
@@ -153,44 +237,45 @@ def count_sources(
         require_coverage(settings, links, values, tally["rows"], "source", "rows to be recoded")
     group = links.sources.find(values)
     is_matched = ~links.is_dead_end[group]
-    weight = np.bincount(group, tally["weight"].to_numpy() * is_matched, links.n_groups)
-    n_rows = int(tally["counted"].filter(is_matched).sum())
-    return links, np.asarray(weight * (n_rows / (weight.sum() or 1)))
+    rows, weight, squares = (
+        np.bincount(group, tally[name].to_numpy() * is_matched, links.n_groups)
+        for name in ("counted", "weight", "squares")
+    )
+    return links, Wave.of(weight, Scale.of_rows(rows, weight, squares.sum()))
 
 
-def read_counts(counts: Table, links: Links) -> Array:
-    """Return a user's count for each link's code."""
+def read_amounts(counts: Table, argument: str) -> tuple[pl.Series, Array]:
+    """Return the codes and amounts of a user's table or dict."""
     if isinstance(counts, Mapping) and not any(map(np.ndim, counts.values())):
         counts = pl.DataFrame({"code": list(counts), "count": list(counts.values())}, strict=False)
-    table = as_eager(counts, "counts")
+    table = as_eager(counts, argument)
     if table.width < 2:
         raise InputError(
-            "counts must be a table of codes and then their counts, or a dict of them."
+            f"{argument} must be a table of codes and then their counts, or a dict of them."
         )
     code, count = (
         ("code", "count") if {"code", "count"} <= set(table.columns) else table.columns[:2]
     )
     require_numeric(table.schema, count, "the counts")
-    amounts = read_weights(table, count).to_numpy()
-    by_code = np.bincount(links.targets.find(table[code]), amounts, len(links.targets) + 1)
+    return column_of(table, code), read_weights(table, count).to_numpy()
+
+
+def read_counts(counts: Table, links: Links) -> Wave | None:
+    """Return a user's counts by code."""
+    codes, amounts = read_amounts(counts, "counts")
+    by_code = np.bincount(
+        links.targets.padded_for(codes).find(codes), amounts, len(links.targets) + 1
+    )
     by_code[-1] = 0
     if not by_code.any():
         raise InputError(
-            f"No code with a count in column {code!r} of `counts` is a candidate. They must be "
-            "the codes that rows get: check `direction`."
+            f"No code with a count in column {codes.name!r} of `counts` is a candidate. They must "
+            "be the codes that rows get: check `direction`."
         )
-    if amounts.sum() < 1.01 and (amounts % 1).any():  # Shares, which smoothing would swamp.
-        by_code *= 10**6
-    return np.asarray(by_code[links.code])
-
-
-def read_shares(settings: Settings, links: Links) -> Array | None:
-    """Return the crosswalk's amount for each link, if it has any."""
-    if settings.crosswalk is None or "share" not in (pairs := settings.crosswalk.pairs).columns:
-        return None
-    source, target = sides(settings.direction)
-    link = links.find(links.sources.find(pairs[source]), links.targets.find(pairs[target]))
-    return np.bincount(link[link >= 0], pairs["share"].to_numpy()[link >= 0], len(links))
+    scale = Scale.of_table(by_code)
+    if (by_code % 1).any():  # Shares, or thousands: their unit is unknown.
+        return Wave.of(by_code, scale)
+    return Wave.of(by_code, Scale(1.0, scale.weight, is_table=True))
 
 
 def require_coverage(

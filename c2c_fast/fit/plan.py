@@ -2,32 +2,42 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.fields import FIELDS, Encoder
 from c2c_fast.encoding.frames import (
     Schema,
     Table,
     column_of,
+    gather,
     read_weights,
     require_column,
     require_numeric,
 )
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.encoding.text import require_scalar, row_keys
-from c2c_fast.errors import InputError, logger
-from c2c_fast.fit.counts import ClassCounts, count_classes, count_sources, read_counts, read_shares
+from c2c_fast.errors import InputError, counted, listed, logger
+from c2c_fast.fit.counts import ClassCounts, count_classes, count_sources, read_counts
+from c2c_fast.fit.known_totals import meet_totals
 from c2c_fast.fit.settings import Settings
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
+from c2c_fast.methods.auto.folds import Sample
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.registry import BASELINES, METHODS
 from c2c_fast.parallel.partitions import Partitions, Source
-from c2c_fast.priors.rules import RULES, Margins, Rule
+from c2c_fast.priors.margins import Margins
+from c2c_fast.priors.rules import RULES, Rule
+from c2c_fast.priors.waves import Wave
+
+_COMPARED_ROWS = 10_000
 
 
 def training_columns(settings: Settings, schema: Schema) -> list[str]:
@@ -55,7 +65,7 @@ def prepare_training(
     parts: Partitions,
     schema: Schema,
     classes: ClassCounts,
-    source_counts: Array | None = None,
+    sources: Wave | None = None,
     counts: Table | None = None,
     rules: Mapping[str, Rule] = RULES,
 ) -> Training:
@@ -69,16 +79,35 @@ def prepare_training(
         parts = labelled.map(functools.partial(_encode, encoder, settings.id))
     else:  # Priors need only the counts, so no row is labelled or encoded.
         encoder = Encoder.of({})
+    crosswalk = settings.crosswalk
     margins = Margins(
         links,
+        sources,
+        classes.targets,
+        classes.dual,
+        given=None if counts is None else read_counts(counts, links),
+        share=classes.share,
+        is_share_reversed=crosswalk is not None
+        and crosswalk.share_kind == sides(settings.direction)[1],
+        are_links_learnt=crosswalk is None and settings.source is not None,
+        notes=list(classes.notes),
+    )
+    if n_partial := int(links.is_remainder.sum()):
+        margins.note(
+            f"The published shares of {counted(n_partial, 'code')} lead in part to no counterpart. "
+            "With the methods auto and share, that part goes to the null code."
+        )
+    is_weighted = settings.weight is not None
+    return Training(
+        margins,
+        rules,
         classes.class_rows,
         classes.class_weight,
-        None if counts is None else read_counts(counts, links),
-        source_counts,
-        read_shares(settings, links),
-        list(classes.notes),
+        encoder,
+        parts,
+        settings.seed,
+        is_weighted,
     )
-    return Training(margins, rules, encoder, parts, settings.seed, settings.weight is not None)
 
 
 def _keep_labelled(
@@ -108,7 +137,7 @@ def _encode(
 
 def require_training(settings: Settings, training: Training) -> None:
     """Refuse a fit that would have nothing to learn from."""
-    if training.margins.class_rows.any():
+    if training.class_rows.any():
         return
     has_amounts = training.margins.counts.any() or training.margins.share is not None
     is_only_naive = [part.name for part in settings.components] == ["naive"]
@@ -116,7 +145,8 @@ def require_training(settings: Settings, training: Training) -> None:
         raise InputError(
             f"No training row has a code in column {settings.target!r} that is a candidate, with "
             f"{settings.min_support} or more rows. Check the rows, `direction` and `min_support`; "
-            "for the baselines alone, `counts` can stand in for training rows."
+            "`counts` or a crosswalk's shares can stand in for training rows, and "
+            "methods=['naive'] gives equal shares without any."
         )
 
 
@@ -144,22 +174,79 @@ def fit_methods(settings: Settings, training: Training, methods: dict[str, Metho
 
 
 def fit_sources(
-    settings: Settings, train: Source, apply_to: Source | None, counts: Table | None = None
+    settings: Settings,
+    train: Source,
+    apply_to: Source | None,
+    counts: Table | None = None,
+    known_totals: Table | None = None,
 ) -> ModelState:
     """Fit on rows that may be in memory, in a stream or on a cluster."""
+    if known_totals is not None and apply_to is None:
+        raise InputError(
+            "known_totals are those of the rows to be recoded. Pass them as `apply_to`."
+        )
     parts = train.partition(training_columns(settings, train.schema))
     classes = count_classes(settings, parts, train.schema)
     # How the training rows write their own source codes says nothing of other rows.
-    links, source_counts = classes.links.padded_for(sources=pl.Series(dtype=pl.String)), None
+    links, sources = classes.links.padded_for(sources=pl.Series(dtype=pl.String)), None
     if apply_to is not None and settings.source is not None:
         others = apply_to.partition(_counted_columns(settings, apply_to.schema))
-        links, source_counts = count_sources(settings, links, others, apply_to.schema)
-    training = prepare_training(settings, parts, train.schema, classes, source_counts, counts)
+        links, sources = count_sources(settings, links, others, apply_to.schema)
+    training = prepare_training(settings, parts, train.schema, classes, sources, counts)
+    if apply_to is not None and sources is not None:
+        sample = functools.partial(_sample_others, settings, links, training.encoder, apply_to)
+        training.others = functools.cache(sample)
     require_training(settings, training)
     model = replace(fit_methods(settings, training, settings.named_methods), links=links)
+    if apply_to is not None and known_totals is not None:
+        model = _with_known_totals(
+            model, list(settings.named_methods) or ["freq"], apply_to, known_totals
+        )
     for note in model.notes:
         logger.info("%s", note)
     return model
+
+
+def _sample_others(
+    settings: Settings, links: Links, encoder: Encoder, rows: Source
+) -> LabelledRows | None:
+    """Sample the rows to be recoded. Evidence that they lack counts as missing."""
+    source, seed = str(settings.source), settings.seed
+    present = [
+        name
+        for name in encoder.columns
+        if name in rows.schema and encoder.accepts(rows.schema, name)
+    ]
+    if not present:
+        return None
+    absent = [
+        pl.lit(None).alias(name)
+        for name in encoder.columns
+        if name not in present and name != source
+    ]
+
+    def take(frame: pl.DataFrame) -> Sample:
+        group = links.match_groups(frame, source)[0]
+        kept = np.flatnonzero(~links.is_dead_end.take(group))
+        part = frame if len(kept) == frame.height else gather(frame, kept)
+        own = _encode(encoder, None, (part.with_columns(absent), group[kept], np.ones(len(kept))))
+        return Sample.of(own, seed, _COMPARED_ROWS)
+
+    sample: Sample = rows.partition([source, *present]).reduce(take, operator.add)
+    return sample.shuffled(seed)[0]
+
+
+def _with_known_totals(
+    model: ModelState, methods: list[str], rows: Source, totals: Table
+) -> ModelState:
+    model.require_columns(rows.schema, methods, ())
+    used = (model.source, model.id, model.weight, *model.encoder_for(methods).columns)
+    parts = rows.partition(
+        [name for name in used if name and name in rows.schema] or [*rows.schema][:1]
+    )
+    scorers = {name: meet_totals(model, name, parts, totals) for name in methods}
+    note = f"With {listed(methods)}, the totals of the rows to be recoded meet the known totals."
+    return replace(model, scorers=model.scorers | scorers, notes=(*model.notes, note))
 
 
 def _counted_columns(settings: Settings, schema: Schema) -> list[str]:

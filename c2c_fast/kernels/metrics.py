@@ -13,7 +13,7 @@ class Truths(NamedTuple):
 
     true_link: Array
     best: Array
-    is_dead_end: Array
+    coverage: Array  # the chance that the true code is a candidate
     weight: Array
 
 
@@ -31,7 +31,7 @@ def reduce_rows(
 ) -> None:
     """Write (weight, p, hit, squares, confidence) per row. A row of NaN gets weight 0."""
     first, start = pairs
-    true_link, best, is_dead_end, weight = truths
+    true_link, best, coverage, weight = truths
     expected, calibration, histogram = summaries
     n_levels, n_bins = calibration.shape[1], len(histogram)
     for row in range(len(weight)):
@@ -51,8 +51,7 @@ def reduce_rows(
         if best[row] >= 0:
             hit = 1.0 if true_link[row] >= 0 and best[row] - start[row] == true_slot else 0.0
             confidence = probability[best[row]]
-        if is_dead_end[row]:
-            confidence = 0.0
+        confidence *= coverage[row]
         out[0, row] = w
         out[1, row] = p
         out[2, row] = hit

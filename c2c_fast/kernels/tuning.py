@@ -69,4 +69,5 @@ def lift_lowest(scores: Array, start: Array, widest_gap: float) -> None:
         for slot in range(len(segment)):
             top = max(top, segment[slot])
         for slot in range(len(segment)):
-            segment[slot] = max(segment[slot], top - widest_gap)
+            if segment[slot] < top - widest_gap:  # NaN stays NaN.
+                segment[slot] = top - widest_gap

@@ -3,7 +3,7 @@
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -15,8 +15,10 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import sort_by_key
 from c2c_fast.methods.scorer import Batch, Evidence, Scorer
 from c2c_fast.parallel.machine import cached
-from c2c_fast.parallel.partitions import Partitions
-from c2c_fast.priors.rules import Margins, Prior, Rule
+from c2c_fast.parallel.partitions import InMemory, Partitions
+from c2c_fast.priors.margins import Margins, Prior
+from c2c_fast.priors.rules import Rule
+from c2c_fast.priors.waves import Scale, Wave
 
 Result = TypeVar("Result")
 
@@ -72,15 +74,40 @@ class Training:
 
     margins: Margins
     rules: Mapping[str, Rule]
+    class_rows: Array
+    class_weight: Array
     encoder: Encoder
     parts: Partitions  # of LabelledRows
     seed: int
     is_weighted: bool
+    # A sample of the rows to be recoded, each with its group as its label, if there are any.
+    others: Callable[[], LabelledRows | None] = lambda: None
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
     def links(self) -> Links:
         return self.margins.links
+
+    def on_rows(self, rows: LabelledRows) -> "Training":
+        """Return a training on some of the rows alone."""
+        n_rows, weight = (
+            np.bincount(rows.label, own, self.links.n_classes) for own in (None, rows.weight)
+        )
+        wave, is_dual = Wave.of(weight, Scale()), self.links.dual_coded
+        targets, dual = (None, wave) if is_dual else (wave, None)
+        margins = replace(
+            self.margins, sources=None, targets=targets, dual=dual, given=None, notes=[]
+        )
+        return Training(
+            margins,
+            self.rules,
+            n_rows,
+            weight,
+            self.encoder,
+            InMemory([rows]),
+            self.seed,
+            self.is_weighted,
+        )
 
     def once(self, make: Callable[..., Result], *arguments: Hashable) -> Result:
         """Return `make(self, *arguments)`, which all methods of this fit share."""
@@ -89,9 +116,9 @@ class Training:
         result: Result = self._memo[make, arguments]
         return result
 
-    def prior(self, rule: str) -> Prior:
+    def prior(self, rule: str, *settings: Hashable) -> Prior:
         """Return the prior of one of the `rules`."""
-        return self.once(_make_prior, rule)
+        return self.once(_make_prior, rule, *settings)
 
     def fit(self, method: Method) -> Scorer:
         """Fit a method, unless an equal one has been fitted."""
@@ -110,25 +137,32 @@ class Training:
         return rows.take(order[sort_by_key(rows.label[order], 0)[0]])
 
     @cached
+    def link_weight(self) -> Array:
+        """The weight of each link's class."""
+        return np.asarray(self.class_weight[self.links.label])
+
+    @cached
     def has_model(self) -> Array:
         """Whether each group has two trained classes to tell apart. The others take `freq`."""
-        return self.links.count_by_group(self.margins.link_weight > 0) > 1
+        return self.links.count_by_group(self.link_weight > 0) > 1
 
     @cached
     def class_prior(self) -> Prior:
         """The shares of the training rows, which a classifier's own probabilities rest on."""
-        if self.margins.given_counts is None:
+        if not (self.margins.given or (self.margins.by_code and self.margins.dual)):
             return self.prior("freq")
-        return Prior(self.links.shares(self.margins.link_weight))
+        return Prior(self.links.shares(self.link_weight))
 
     def scorer(self, evidence: Evidence, prior: Prior | None = None) -> Scorer:
         """Put a classifier on its own prior. Rows without evidence get `freq`."""
-        fallback = None if self.margins.given_counts is None else self.prior("freq")
-        return Scorer(prior or self.class_prior, evidence, fallback)
+        freq = self.prior("freq")
+        return Scorer(
+            prior or self.class_prior, evidence, None if self.class_prior is freq else freq
+        )
 
 
-def _make_prior(training: Training, rule: str) -> Prior:
-    return training.rules[rule](training.margins)
+def _make_prior(training: Training, rule: str, *settings: Hashable) -> Prior:
+    return training.rules[rule](training.margins, *settings)
 
 
 def _fit(training: Training, method: Method) -> Scorer:

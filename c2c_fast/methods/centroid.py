@@ -15,7 +15,7 @@ from c2c_fast.methods.base import Method, Training, number_models
 from c2c_fast.methods.scorer import AdditiveEvidence, Batch, Evidence, Scorer, Term
 from c2c_fast.methods.token_tables import count_tokens, skill_counts, table_by_link, token_columns
 from c2c_fast.parallel.machine import map_in_threads
-from c2c_fast.priors.rules import Prior
+from c2c_fast.priors.margins import Prior
 
 # A fixed number, so that the order of the sums does not depend on the threads.
 _SKILL_RANGES = 16
@@ -71,7 +71,7 @@ class Centroid(Method):
         return self.distance
 
     def fit(self, training: Training) -> Scorer:
-        links, size = training.links, training.margins.link_weight
+        links, size = training.links, training.link_weight
         own = np.where(size > 0, self.prior_weight * safe_log(size + (size == 0)), -np.inf)
         is_trained = training.has_model[links.group] | (links.size[links.group] == 1) & (size > 0)
         log_weight = np.where(is_trained, own, training.prior("freq").log)
@@ -123,7 +123,7 @@ def _blend(training: Training, is_complement: bool, alpha: float, beta: float) -
     def in_group(values: Array) -> Array:
         return np.asarray(links.sum_by_group(values)[links.group])
 
-    size = training.margins.link_weight
+    size = training.link_weight
     mass = training.once(skill_counts).sum(axis=1)[links.label]
     own = np.ones(len(links))
     of_group = np.zeros(len(links))
@@ -143,7 +143,7 @@ def _emphasis(training: Training, distance: str) -> Array:
         return np.ones(training.encoder.n_tokens("skills"))
     frequency = training.once(skill_counts).sum(axis=0)
     if distance == "tfidf_cosine":
-        return np.asarray(np.log((1 + training.margins.class_weight.sum()) / (1 + frequency)) ** 2)
+        return np.asarray(np.log((1 + training.class_weight.sum()) / (1 + frequency)) ** 2)
     return np.asarray((frequency.sum() / frequency) ** 2)
 
 
@@ -177,7 +177,7 @@ def _sector_term(training: Training, alpha: float) -> TokenTerm:
         lambda rows: count_tokens(_sector_tokens(rows, n_sectors), n_sectors, rows, n_classes)
     )
     table = table_by_link(counts, training.links)
-    base = np.log(alpha / (training.margins.link_weight + alpha * max(n_sectors, 1)))
+    base = np.log(alpha / (training.link_weight + alpha * max(n_sectors, 1)))
     return TokenTerm(
         table._replace(value=np.log1p(table.value / alpha)), token_columns((n_sectors,)), base[None]
     )

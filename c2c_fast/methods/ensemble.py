@@ -11,7 +11,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import TIE, add_scaled, normalise
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.scorer import Batch, Evidence, Prediction, Scorer
-from c2c_fast.priors.rules import Prior
+from c2c_fast.priors.margins import Prior
 
 HOW = ("probability", "majority")
 

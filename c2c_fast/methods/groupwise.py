@@ -15,7 +15,7 @@ from c2c_fast.methods.moments import Marginals
 from c2c_fast.methods.scorer import Batch, Evidence, Prediction
 from c2c_fast.parallel.machine import map_in_threads
 from c2c_fast.parallel.progress import track
-from c2c_fast.priors.rules import Prior
+from c2c_fast.priors.margins import Prior
 
 Result = TypeVar("Result")
 

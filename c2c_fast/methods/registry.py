@@ -1,6 +1,6 @@
 """The methods' names, and how users' ways of listing methods become `Method` objects."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,14 +61,19 @@ def _resolve(given: Any, named: Mapping[str, Any], within: tuple[str, ...]) -> M
     if isinstance(given, str):
         require_choice("A method's name", given, METHODS)
         return METHODS[given]
-    if isinstance(given, Ensemble):
-        members = [
+
+    def resolve_all(members: Sequence[Any]) -> list[Method]:
+        return [
             _resolve(named[member], named, (*within, member))
             if isinstance(member, str) and member in named and member not in within
             else _resolve(member, named, within)
-            for member in given.members
+            for member in members
         ]
-        return replace(given, members=members)
+
+    if isinstance(given, Ensemble):
+        return replace(given, members=resolve_all(given.members))
+    if isinstance(given, Auto):
+        return replace(given, learners=resolve_all(given.learners))
     if isinstance(given, Method):
         return given
     if isinstance(given, type):

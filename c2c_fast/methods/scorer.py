@@ -27,7 +27,7 @@ from c2c_fast.kernels.pairs import (
     sort_by_key,
 )
 from c2c_fast.parallel.machine import cached
-from c2c_fast.priors.rules import Prior
+from c2c_fast.priors.margins import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,8 @@ class Scorer:
     prior: Prior
     evidence: Evidence | None = None
     fallback: Prior | None = None
+    # Per link: the log of a factor that makes the totals meet known ones.
+    log_factor: Array | None = None
 
     @property
     def complexity(self) -> int:
@@ -96,6 +98,13 @@ class Scorer:
     def is_groupwise(self) -> bool:
         return self.evidence is not None and self.evidence.is_groupwise
 
+    def coverage(self, batch: "Batch") -> Array:
+        """Return the chance, for each row, that its true code is among its candidates."""
+        is_open = ~batch.links.is_dead_end
+        return np.asarray(
+            (is_open * (1.0 if self.prior.coverage is None else self.prior.coverage))[batch.group]
+        )
+
     def predict(self, batch: "Batch") -> Prediction:
         """Give each pair a probability."""
         if self.evidence is None:
@@ -103,6 +112,9 @@ class Scorer:
         own = self.evidence.update(self.prior, batch)
         if self.fallback is not None and own.informed is not None:
             batch.assign(self.fallback, ~own.informed, own.probability)
+        if self.log_factor is not None:
+            scores = safe_log(own.probability) + batch.per_pair(self.log_factor)
+            own = replace(own, probability=softmax(scores, batch.start))
         return own
 
     def explain(self, batch: "Batch") -> dict[str, Array]:
@@ -113,6 +125,9 @@ class Scorer:
         if terms and self.fallback is not None and own.informed is not None:
             pairs = np.repeat(~own.informed & (batch.size > 1), batch.size)
             terms["score"][pairs] = terms["prior"][pairs] = self.fallback.log[batch.link[pairs]]
+        if terms and self.log_factor is not None:
+            terms["known_totals"] = batch.per_pair(self.log_factor)
+            terms["score"] = terms["score"] + terms["known_totals"]
         return terms or {"score": safe_log(own.probability)}
 
 

@@ -49,15 +49,17 @@ def partition(frame: Frame, columns: Sequence[str]) -> Partitions:
     chosen = frame.select(pl.selectors.by_name(*dict.fromkeys(columns)))
     if isinstance(chosen, pl.LazyFrame):
         return _Streamed(chosen, set())
-    return _InMemory(slices(chosen))
+    return InMemory(slices(chosen))
 
 
 @dataclass(frozen=True)
-class _InMemory:
+class InMemory:
+    """Parts that are at hand."""
+
     parts: list[Any]
 
     def map(self, convert: Callable[[Any], Any]) -> Partitions:
-        return _InMemory(list(map_in_threads(convert, self.parts)))
+        return InMemory(list(map_in_threads(convert, self.parts)))
 
     def reduce(
         self, take: Callable[[Any], Result], merge: Callable[[Result, Result], Result]
@@ -65,7 +67,7 @@ class _InMemory:
         return functools.reduce(merge, map_in_threads(take, self.parts))
 
     def joined(self) -> Partitions:
-        return _InMemory([pl.concat(self.parts, rechunk=False)])
+        return InMemory([pl.concat(self.parts, rechunk=False)])
 
     def collect(self) -> list[Any]:
         return self.parts

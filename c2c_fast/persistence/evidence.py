@@ -14,9 +14,11 @@ from c2c_fast.kernels.gaussian import Densities, Discriminant
 from c2c_fast.kernels.pairs import owners
 from c2c_fast.kernels.sparse import Postings, Profiles, TokenTable, TokenTerm
 from c2c_fast.kernels.trees import Nodes, Points
+from c2c_fast.methods.auto.classifiers import ClassifierEvidence
 from c2c_fast.methods.auto.evidence import StackedEvidence
 from c2c_fast.methods.auto.numbers import RankScale
 from c2c_fast.methods.auto.profiles import TokenEvidence, Tokeniser
+from c2c_fast.methods.auto.transfer import Adaptation
 from c2c_fast.methods.centroid import DISTANCES, CentroidEvidence
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.ensemble import HOW, Combination
@@ -27,7 +29,7 @@ from c2c_fast.methods.naive_bayes import NaiveBayesEvidence
 from c2c_fast.methods.scorer import Scorer
 from c2c_fast.methods.skill_knn import SkillNeighbours
 from c2c_fast.persistence.records import Record, State, keys, require
-from c2c_fast.priors.rules import Prior
+from c2c_fast.priors.margins import Prior
 
 
 def describe_evidence(own: object, place: Callable[[Scorer], int]) -> State:
@@ -89,6 +91,12 @@ def describe_evidence(own: object, place: Callable[[Scorer], int]) -> State:
                 **keys(own.scale, "knots scores"),
                 **keys(own, "widest_gap"),
                 **learners,
+                "classifiers": [
+                    keys(each, "weight floor") | {"scorer": place(each.scorer)}
+                    for each in own.classifiers
+                ],
+                "adaptation": own.adaptation
+                and keys(own.adaptation, "numbers knots values muted_levels mutes_sector"),
             }
     raise ModelFileError(
         "This model holds a scikit-learn estimator or another method of your own, which only "
@@ -257,15 +265,34 @@ class EvidenceReader:
         )
         return TokenEvidence(tokeniser, term, intercept, saved.value("power", float))
 
-    def _read_stacked(self, saved: Record) -> StackedEvidence:
-        knots = saved.array("knots", len(self.encoder["numbers"].columns), None)
+    def _knots(self, saved: Record, n_columns: int, values: str) -> tuple[Array, Array]:
+        knots = saved.array("knots", n_columns, None)
         require(
             knots.shape[1] > 1 and (knots.shape[1] - 1).bit_count() == 1, "an odd number of knots"
         )
+        return knots, saved.array(values, *knots.shape)
+
+    def _adaptation(self, saved: Record) -> Adaptation:
+        numbers = saved.index("numbers", None, below=len(self.encoder["numbers"].columns))
+        levels = saved.index("muted_levels", None, below=len(self.encoder["levels"].columns))
+        knots, values = self._knots(saved, len(numbers), "values")
+        return Adaptation(numbers, knots, values, levels, saved.value("mutes_sector", bool))
+
+    def _read_stacked(self, saved: Record) -> StackedEvidence:
+        classifiers = tuple(
+            ClassifierEvidence(
+                self.earlier[own.value("scorer", int)],
+                own.value("weight", float),
+                own.value("floor", float),
+            )
+            for own in (saved.parts("classifiers") if saved.has("classifiers") else ())
+        )
         return StackedEvidence(
-            RankScale(knots, saved.array("scores", *knots.shape)),
+            RankScale(*self._knots(saved, len(self.encoder["numbers"].columns), "scores")),
             self.read(saved, "numbers", "discriminant"),
             self.read(saved, "levels", "tokens"),
             self.read(saved, "skills", "tokens"),
+            classifiers,
+            self._adaptation(saved.part("adaptation")) if saved.has("adaptation") else None,
             saved.value("widest_gap", float),
         )

@@ -17,7 +17,7 @@ from c2c_fast.methods.registry import BASELINES
 from c2c_fast.methods.scorer import Scorer
 from c2c_fast.persistence.evidence import EvidenceReader, describe_evidence
 from c2c_fast.persistence.records import Record, State, keys, require
-from c2c_fast.priors.rules import Prior
+from c2c_fast.priors.margins import Posterior, Prior
 
 FORMAT = 2
 
@@ -32,7 +32,7 @@ def describe_model(model: ModelState) -> State:
             evidence = scorer.evidence and describe_evidence(scorer.evidence, place)
             priors = {"prior": _prior(scorer.prior), "fallback": _prior(scorer.fallback)}
             places[scorer] = len(scorers)
-            scorers.append(priors | {"evidence": evidence})
+            scorers.append(priors | keys(scorer, "log_factor") | {"evidence": evidence})
         return places[scorer]
 
     def codes(side: CodeList) -> State:
@@ -55,7 +55,11 @@ def describe_model(model: ModelState) -> State:
 
 
 def _prior(prior: Prior | None) -> State | None:
-    return None if prior is None else keys(prior, "probability log_weight")
+    if prior is None:
+        return None
+    sums = "group_count group_exposure code_count code_exposure"
+    posterior = prior.posterior and keys(prior.posterior, f"shape rate {sums} drift")
+    return keys(prior, "probability log_weight coverage") | {"posterior": posterior}
 
 
 def build_model(state: State) -> ModelState:
@@ -70,7 +74,8 @@ def build_model(state: State) -> ModelState:
         prior = _read_prior(own.part("prior"), links)
         reader = EvidenceReader(links, encoder, prior, scorers)
         fallback = _read_prior(own.part("fallback"), links) if own.has("fallback") else None
-        scorers.append(Scorer(prior, reader.read(own, "evidence"), fallback))
+        log_factor = own.array("log_factor", len(links)) if own.has("log_factor") else None
+        scorers.append(Scorer(prior, reader.read(own, "evidence"), fallback, log_factor))
     methods = saved.part("methods")
     model = ModelState(
         source=saved.optional("source", str),
@@ -113,6 +118,21 @@ def _read_column(saved: Record) -> Column:
 def _read_prior(saved: Record, links: Links) -> Prior:
     probability = saved.array("probability", len(links))
     require(np.allclose(links.sum_by_group(probability), 1), "shares that do not sum to 1")
-    return Prior(
-        probability, saved.array("log_weight", len(links)) if saved.has("log_weight") else None
+    log_weight, coverage = (
+        saved.array(key, size) if saved.has(key) else None
+        for key, size in (("log_weight", len(links)), ("coverage", links.n_groups))
+    )
+    posterior = _read_posterior(saved.part("posterior"), links) if saved.has("posterior") else None
+    return Prior(probability, log_weight, posterior, coverage)
+
+
+def _read_posterior(saved: Record, links: Links) -> Posterior:
+    return Posterior(
+        saved.array("shape", len(links)),
+        saved.array("rate", len(links)),
+        saved.array("group_count", links.n_groups),
+        saved.array("group_exposure", links.n_groups),
+        saved.array("code_count", len(links.targets) + 1),
+        saved.array("code_exposure", len(links.targets) + 1),
+        saved.value("drift", float),
     )

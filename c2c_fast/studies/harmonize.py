@@ -1,14 +1,19 @@
 """`harmonize`: all waves of a study in one encoding."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, overload
 
 import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
+from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.pruning import Pruning
+from c2c_fast.apply.run import Run
+from c2c_fast.apply.steps import Draw
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.encoding.codes import tally_codes
 from c2c_fast.encoding.frames import EagerTable, Table, as_frame, named, require_column
@@ -16,11 +21,14 @@ from c2c_fast.encoding.text import Vocabulary, as_text
 from c2c_fast.errors import C2CError, InputError, listed, require_choice, suggestion
 from c2c_fast.fit.counts import require_coverage
 from c2c_fast.fit.state import ModelState
+from c2c_fast.methods.auto import Auto
+from c2c_fast.methods.base import Method
+from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.streams import Frame, as_lazy, collect, slices
 from c2c_fast.recoder import Recoder
-from c2c_fast.studies.periods import assign_schemes, is_in_periods
-from c2c_fast.studies.study import Panel, Study
+from c2c_fast.studies.periods import assign_schemes, is_in_periods, pool_periods
+from c2c_fast.studies.study import Panel, Route, Study
 
 _OPTIONS = [
     each.name
@@ -87,6 +95,7 @@ def harmonize(
         ``"backward"`` gives every row the newest codes, and ``"forward"`` the oldest.
     train
         Learn each revision from the ``"nearest"`` wave of the scheme wanted, or from ``"all"``.
+        Dates are pooled into waves of 20,000 rows, or of a year if that has fewer.
     panel
         Let a person (`id`) seen on both sides of a revision take their own code from the other
         side, when the crosswalk allows that link.
@@ -141,52 +150,108 @@ def fit_study(
         revisions, waves = revisions[::-1], [periods[::-1] for periods in waves[::-1]]
     # A revision beyond the last wave is not crossed, but one model is needed for the columns.
     n_crossed = max(1, *(scheme for scheme, periods in enumerate(waves) if periods))
+    n_rows = dict(tally.group_by("period").agg(pl.col("rows").sum()).rows())
+    crossed: list[_Revision] = []
     models, panels = [], []
     for scheme, key in enumerate(revisions[:n_crossed]):
         recoder = Recoder(code, code, crosswalks[key], direction, **options)
-        sides = _Sides(frame, time, wanted=waves[scheme][::-1], other=waves[scheme + 1])
+        wanted, other = (
+            pool_periods(own, n_rows) for own in (waves[scheme][::-1], waves[scheme + 1])
+        )
+        crossed.append(_Revision(recoder, frame, time, wanted, other, on_all=train == "all"))
         try:
-            models.append(sides.fit(recoder, tally, on_all=train == "all"))
-            panels.append(sides.link_persons(models[-1]) if panel else None)
+            models.append(crossed[-1].fit(tally))
+            panels.append(crossed[-1].link_persons(models[-1]) if panel else None)
         except C2CError as error:
             raise type(error)(f"At the revision of {key!r}: {error}") from error
-    return Study(schema, int(tally["rows"].sum()), code, time, waves, models, panels, pruning)
+    routes = [Route(waves[0], ())]
+    for scheme in range(n_crossed):
+        routes += _find_routes(crossed[: scheme + 1], models)
+    return Study(schema, sum(n_rows.values()), code, time, routes, models, panels, pruning)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Sides:
-    """The periods on each side of one revision, the nearest first."""
+def _find_routes(revisions: Sequence["_Revision"], models: Sequence[ModelState]) -> list[Route]:
+    """Return the models by which each wave beyond the last of some revisions crosses them."""
+    last, own = revisions[-1], tuple(models[: len(revisions)])
+    if not last.adapting:
+        return [Route(list(itertools.chain(*last.other)), own)]
+    routes = []
+    for number, periods in enumerate(last.other):
+        rows, adapted = last.rows_of(periods), list(own)
+        for at in reversed(range(len(revisions))):
+            if number or revisions[at] is not last:  # The nearest wave is what it was fitted for.
+                adapted[at] = revisions[at].adapt(own[at], rows)
+            if at:
+                rows = _with_drawn_codes(adapted[at], rows)
+        routes.append(Route(periods, tuple(adapted)))
+    return routes
 
+
+def _with_drawn_codes(model: ModelState, rows: Frame) -> pl.LazyFrame:
+    """Give rows codes of the next scheme, so that its model can be fitted to them."""
+    run = Run(Draw(model, model.default_method, model.seed), rows.collect_schema())
+    drawn = as_lazy(
+        lambda: run.streamed(run.parts(rows.lazy()), Diagnostics(model)), run.result_schema()
+    )
+    return drawn.with_columns(pl.col(names.CODE).alias(str(model.source)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Revision:
+    """The waves on each side of one revision, the nearest first."""
+
+    recoder: Recoder
     frame: Frame
     time: str
-    wanted: list[Any]
-    other: list[Any]
+    wanted: list[list[Any]]
+    other: list[list[Any]]
+    on_all: bool
 
-    def rows_of(self, periods: list[Any]) -> Frame:
+    def rows_of(self, *waves: list[Any]) -> Frame:
+        periods = list(itertools.chain(*waves))
         return self.frame.filter(is_in_periods(self.time, self.frame.collect_schema(), periods))
 
-    def fit(self, recoder: Recoder, tally: pl.DataFrame, on_all: bool) -> ModelState:
+    @cached
+    def train(self) -> Frame:
+        return self.rows_of(*self.wanted[: None if self.on_all else 1])
+
+    @property
+    def adapting(self) -> dict[str, Method]:
+        """The methods whose evidence is fitted to each wave that they recode."""
+        return {
+            name: method
+            for name, method in self.recoder.named_methods.items()
+            if self.recoder.evidence and any(isinstance(own, Auto) for own in method.components())
+        }
+
+    def adapt(self, model: ModelState, rows: Frame) -> ModelState:
+        """Return the model with those methods fitted for other rows."""
+        refitted = replace(self.recoder, methods=self.adapting, min_match=0).fit(self.train, rows)
+        return replace(
+            model, scorers=model.scorers | {name: refitted.scorers[name] for name in self.adapting}
+        )
+
+    def fit(self, tally: pl.DataFrame) -> ModelState:
         """Fit the revision, and check every wave against its side of the crosswalk."""
-        has_shares = recoder.crosswalk is not None and "share" in recoder.crosswalk.pairs
-        if not self.wanted and not has_shares:
+        recoder = self.recoder
+        if not self.wanted and not (recoder.crosswalk and recoder.crosswalk.share_kind):
             raise InputError(
                 "No wave is in the scheme that it leads to, so there is nothing to learn from. "
                 f"The periods are {listed(tally['period'].unique().sort(), 10)}. Check the period "
                 "and `direction`; to pass through a scheme with no wave, use Crosswalk.then."
             )
-        train = self.rows_of(self.wanted if on_all else self.wanted[:1])
-        model = recoder.fit(train, self.rows_of(self.other[:1]) if self.other else None)
-        for side, periods in (("target", self.wanted), ("source", self.other)):
-            for period in periods:
-                wave = tally.filter(period=period)
-                codes, whose = named(wave["code"], model.target), f"rows of {period!r}"
+        model = recoder.fit(self.train, self.rows_of(self.other[0]) if self.other else None)
+        for side, waves in (("target", self.wanted), ("source", self.other)):
+            for periods in waves:
+                wave = tally.filter(is_in_periods("period", tally.schema, periods))
+                codes, whose = named(wave["code"], model.target), f"rows of {periods[0]!r}"
                 require_coverage(recoder, model.links, codes, wave["rows"], side, whose)
         return model
 
     def link_persons(self, model: ModelState) -> Panel:
         """Find each person's code in their nearest wave on the wanted side."""
         roles = {"id": str(model.id), "period": self.time, "code": model.target}
-        seen = self.rows_of(self.wanted + self.other).lazy()
+        seen = self.rows_of(*self.wanted, *self.other).lazy()
         table = collect(
             seen.select(pl.selectors.by_name(name).alias(role) for role, name in roles.items())
         )
@@ -198,7 +263,7 @@ class _Sides:
                 f"{repeats['period'][0]!r}, so a person's code there is unclear. Keep a row per "
                 "person and wave, or pass panel=False."
             )
-        nearest_first = [table.filter(period=period) for period in self.wanted]
+        nearest_first = [table.filter(period=period) for period in itertools.chain(*self.wanted)]
         nearest = pl.concat([table.clear(), *nearest_first]).unique("id", keep="first")
         targets = model.links.targets
         codes = np.append(targets.find(nearest["code"]), len(targets))

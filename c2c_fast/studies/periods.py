@@ -3,12 +3,14 @@
 import bisect
 import datetime
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from c2c_fast.errors import InputError, listed
+
+_ENOUGH_ROWS, _MOST_WAVES = 20_000, 50
 
 
 def assign_schemes(
@@ -75,3 +77,22 @@ def is_in_periods(time: str, schema: pl.Schema, periods: list[Any]) -> pl.Expr:
         .is_in(pl.Series(periods, dtype=schema[time]).implode())
         .alias("is_in")
     )
+
+
+def pool_periods(periods: Sequence[Any], n_rows: Mapping[Any, int]) -> list[list[Any]]:
+    """Group periods, in order, into waves. A day, or a very short period, is no wave alone."""
+    is_dated = all(re.match(r"\d{4}-\d\d-\d\d", str(period)) for period in periods)
+    if not is_dated and len(periods) <= _MOST_WAVES:
+        return [[period] for period in periods]
+    enough = max(_ENOUGH_ROWS, sum(n_rows[period] for period in periods) / _MOST_WAVES)
+    waves, size = list[list[Any]](), 0
+    for period in periods:
+        is_far = (
+            bool(waves) and is_dated and abs(_moment(period) - _moment(waves[-1][0])).days >= 365
+        )
+        if not waves or size >= enough or is_far:
+            waves.append([])
+            size = 0
+        waves[-1].append(period)
+        size += n_rows[period]
+    return waves

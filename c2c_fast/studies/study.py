@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,17 +34,22 @@ class Panel:
     code: Array  # per id; the last entry is the null code, for persons not seen there
 
 
+@dataclass(frozen=True)
+class Route:
+    """Some periods, and the model of each revision that they cross, from the wanted end."""
+
+    periods: list[Any]
+    models: tuple[ModelState, ...]
+
+
 @dataclass
 class Crossing:
     """One run's way across one revision. Results have the columns of `Candidates`."""
 
     run: Run
     panel: Panel | None
-    diagnostics: Diagnostics = field(init=False)
-    panel_counts: list[Counter[str]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.diagnostics = Diagnostics(self.run.model)
+    diagnostics: Diagnostics
+    panel_counts: list[Counter[str]]
 
     def candidates(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Return the candidates of rows, indexed by their place in `rows`."""
@@ -120,7 +125,7 @@ class Study:
     n_rows: int
     code: str
     time: str
-    waves: list[list[Any]]  # each scheme's periods
+    routes: list[Route]
     models: list[ModelState]
     panels: list[Panel | None]
     pruning: Pruning | None
@@ -167,7 +172,7 @@ class Study:
                 overall.add(
                     rows_in=part[0].height,
                     rows_out=result.height,
-                    unmatched=is_null.sum(),
+                    unmatched=(is_null & (result[names.REPEATS] == 1)).sum(),
                     weight_in=model.weights_of(part[0]).sum(),
                     weight_out=weight.sum(),
                     weight_unmatched=weight.filter(is_null).sum(),
@@ -189,9 +194,12 @@ class Study:
                     counted(counts["changed"], "row"),
                 )
 
+    def _run(self, model: ModelState) -> Run:
+        return Run(Candidates(model, model.default_method), self.input_schema)
+
     def _crossings(self) -> list[Crossing]:
         return [
-            Crossing(Run(Candidates(model, model.default_method), self.input_schema), panel)
+            Crossing(self._run(model), panel, Diagnostics(model), [])
             for model, panel in zip(self.models, self.panels, strict=True)
         ]
 
@@ -201,17 +209,20 @@ class Study:
         used = dict.fromkeys(name for crossing in crossings for name in crossing.run.columns)
         rows = pl.DataFrame([frame[name] for name in used])
         parts = []
-        for scheme, periods in enumerate(self.waves[: len(crossings) + 1]):
-            place = (
-                frame.select(is_in_periods(self.time, frame.schema, periods)).to_series().arg_true()
-            )
+        for route in self.routes:
+            is_in = is_in_periods(self.time, frame.schema, route.periods)
+            place = frame.select(is_in).to_series().arg_true()
             own = rows if len(place) == frame.height else rows[place]
-            if scheme == 0:
+            if not route.models:
                 parts.append(
                     certain(self.models[0], place, self._respell(column_of(own, self.code)))
                 )
             elif len(place):
-                carried = carry(own, crossings[scheme - 1 :: -1])
+                path = [
+                    replace(each, run=self._run(model))
+                    for each, model in zip(crossings, route.models, strict=False)
+                ]
+                carried = carry(own, path[::-1])
                 parts.append(carried.with_columns(place[carried[names.INDEX]].rename(names.INDEX)))
         added = in_order(parts)
         if self.pruning is not None:

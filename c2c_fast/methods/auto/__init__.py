@@ -1,18 +1,21 @@
-"""The default method: the best prior at hand, plus evidence as far as held-out rows bear it out."""
+"""The default method: one prior from every source, plus evidence as far as it is borne out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from c2c_fast.encoding.rows import LabelledRows
-from c2c_fast.errors import counted, require_integer
+from c2c_fast.errors import InputError, counted, require_integer, require_number
 from c2c_fast.kernels import Array
+from c2c_fast.methods.auto.classifiers import ClassifierLearner
 from c2c_fast.methods.auto.evidence import READS, StackedEvidence
 from c2c_fast.methods.auto.folds import FoldStatistics, Sample
-from c2c_fast.methods.auto.numbers import NumberLearner, RankScale
+from c2c_fast.methods.auto.numbers import AnyRows, NumberLearner, RankScale
 from c2c_fast.methods.auto.profiles import LevelLearner, SkillLearner, Tokeniser
 from c2c_fast.methods.auto.stacking import HeldOut, fit_stacking
+from c2c_fast.methods.auto.transfer import check_transfer
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import require_room
@@ -24,76 +27,107 @@ _N_FOLDS = 5
 _ENOUGH_ROWS, _MOST_PAIRS = 20_000, 1 << 20
 _MOST_LEVELS = 8
 
-# By the field of `StackedEvidence` that each fills. All have `names`, `sums`, `fit` and `combine`.
-Learners = dict[str, Any]
+# The built-in ones by the field of `StackedEvidence` that each fills, and users' by their place.
+# All have `names`, `fit` and `combine`, and the built-in ones `sums`.
+Learners = dict[str | int, Any]
 
 
 @dataclass(frozen=True)
 class Auto(Method):
-    """The best prior at hand, moved by features and skills as far as cross-validation supports.
+    """A prior from all counts and shares, moved by evidence as far as cross-validation supports.
 
-    The prior is the first of these that the inputs allow: dual-coded counts, published shares,
-    balanced frequencies, smoothed frequencies. With useless evidence the prior is the result, and
-    no candidate ever gets probability 0. `Model.notes` says what it chose.
+    With useless evidence the prior is the result. `Model.notes` says what was used, how far the
+    waves drift, and which evidence does not carry over to the rows to be recoded.
 
     Parameters
     ----------
+    learners
+        Further evidence: anything that `Recoder` takes as a method, such as a scikit-learn
+        classifier. Each is weighed like the built-in evidence, on the same prior.
+    drift
+        How far a code of average size differs between the waves, as 0.2 for 20%. By default it is
+        measured. With ``math.inf``, the totals of the rows to be recoded are ignored.
     sample_rows
-        The most training rows that tuning holds in memory. Counts and means use all rows.
+        The most training rows that tuning and `learners` hold in memory. Counts and means use all.
     """
 
     name = "auto"
     reads = READS
+    learners: Sequence[Any] = ()  # names, methods and estimators, until `Recoder` resolves them
+    drift: float | None = None
     sample_rows: int = 100_000
 
     def __post_init__(self) -> None:
+        if not isinstance(self.learners, list | tuple):
+            raise InputError(f"learners must be a list of methods, not {self.learners!r}.")
+        object.__setattr__(self, "learners", tuple(self.learners))
         require_integer("sample_rows", self.sample_rows, 10)
+        if self.drift is not None:
+            require_number("drift", self.drift, ends="[]")
+
+    def components(self) -> list[Method]:
+        return [self, *(own for learner in self.learners for own in learner.components())]
 
     def fit(self, training: Training) -> Scorer:
-        prior, margins = training.prior("auto"), training.margins
-        source = prior.origin
+        prior, note = training.prior("auto", self.drift), training.margins.note
         if not training.encoder.only(READS).columns or not training.has_model.any():
-            margins.note(f"auto uses {source}.")
+            note(f"auto's weights come from {prior.origin}.")
             return Scorer(prior)
         seed, most_rows = training.seed, self.sample_rows
         drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
         sample, fold = drawn.shuffled(seed, _N_FOLDS)
-        scale = RankScale.of(sample.numbers)
-        learners = _choose_learners(training)
+        transfer = check_transfer(training, prior, sample, fold)
+        adapt = transfer.of_training or _unchanged
+        scale = RankScale.of((sample := adapt(sample)).numbers)
+        built_in = _choose_learners(training, with_skills=not transfer.mutes_skills)
+        sums = training.summed(lambda rows: _Sums.of(scale.rescale(adapt(rows)), built_in))
+        learners = built_in | {
+            at: ClassifierLearner(own, training) for at, own in enumerate(self.learners)
+        }
+        sample = scale.rescale(sample, keep=bool(self.learners))
         statistics = FoldStatistics(
-            training.links, margins.class_rows, margins.class_weight, scale.rescale(sample)
+            training.links, training.class_rows, training.class_weight, sample
         )
-        sums = training.summed(lambda rows: _Sums.of(scale.rescale(rows), learners))
         held_out = _hold_out(learners, sums, statistics, fold)
         weights, before, after = fit_stacking(held_out) if held_out else (np.zeros(0), 0, 0)
 
-        n_rows = int(margins.class_rows.sum())
+        n_rows = int(training.class_rows.sum())
         tuned_on = f"a sample of {len(sample):,} of " if len(sample) < n_rows else ""
         tested = f"cross-validation on {tuned_on}the {counted(n_rows, 'training row')}"
         if not weights.any():
-            margins.note(f"auto uses {source} alone: in {tested}, the evidence did not help.")
+            note(
+                f"auto's weights come from {prior.origin}. In {tested}, the evidence did not help."
+            )
             return Scorer(prior, StackedEvidence(scale))
         names = [name for learner in learners.values() for name in learner.names]
         terms = [f"{name} ({f:.2f})" for name, f in zip(names, weights, strict=True) if f]
-        margins.note(
-            f"auto starts from {source}, and adds with these factors: {', '.join(terms)}. "
+        note(
+            f"auto starts from {prior.origin}, and adds with these factors: {', '.join(terms)}. "
             f"In {tested}, that took the log loss from {before:.3f} to {after:.3f}."
         )
-        evidence = {}
+        parts: dict[str | int, Any] = {}
         for kind, learner in learners.items():
             own, weights = np.split(weights, [len(learner.names)])
             if own.any():
-                evidence[kind] = learner.combine(learner.fit(sums.by_kind[kind], statistics), own)
-        return Scorer(prior, StackedEvidence(scale, **evidence))
+                parts[kind] = learner.combine(learner.fit(sums.by_kind.get(kind), statistics), own)
+        classifiers = tuple(part for kind, part in parts.items() if kind not in built_in)
+        numbers, levels, skills = map(parts.get, ("numbers", "levels", "skills"))
+        return Scorer(
+            prior, StackedEvidence(scale, numbers, levels, skills, classifiers, transfer.of_rows)
+        )
 
 
-def _choose_learners(training: Training) -> Learners:
+def _unchanged(rows: AnyRows) -> AnyRows:
+    return rows
+
+
+def _choose_learners(training: Training, with_skills: bool) -> Learners:
     links, encoder, learners = training.links, training.encoder, Learners()
     if encoder["numbers"].columns:
         design = Design.of(encoder, _MOST_LEVELS)
         require_room(links, design.width)
         learners["numbers"] = NumberLearner(links, design)
-    for kind, learner in (("levels", LevelLearner), ("skills", SkillLearner)):
+    for kind, learner in (("levels", LevelLearner), ("skills", SkillLearner))[: 1 + with_skills]:
         if sum((tokeniser := Tokeniser.of(encoder, kind == "skills")).sizes):
             learners[kind] = learner(links, tokeniser)
     return learners
@@ -101,7 +135,7 @@ def _choose_learners(training: Training) -> Learners:
 
 @dataclass(frozen=True, eq=False)
 class _Sums:
-    by_kind: dict[str, Any]
+    by_kind: dict[str | int, Any]
 
     @classmethod
     def of(cls, rows: LabelledRows, learners: Learners) -> "_Sums":
@@ -123,10 +157,9 @@ def _hold_out(
         cases = rest.as_batch(held, _MOST_PAIRS // n_folds)
         if not cases.n_distinct or not learners:
             return None
+        own = {kind: whole - learners[kind].sums(held) for kind, whole in sums.by_kind.items()}
         bases = [
-            base
-            for kind, learner in learners.items()
-            for base in learner.fit(sums.by_kind[kind] - learner.sums(held), rest)
+            base for kind, learner in learners.items() for base in learner.fit(own.get(kind), rest)
         ]
         batch, rows = cases.batch, cases.rows
         terms = np.zeros((len(bases), batch.start[-1]))

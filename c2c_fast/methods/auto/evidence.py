@@ -1,6 +1,6 @@
 """What `auto` has learnt: its base learners, each times its stacking weight."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -9,11 +9,13 @@ from c2c_fast.encoding.fields import FEATURES
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import softmax
 from c2c_fast.kernels.tuning import lift_lowest
+from c2c_fast.methods.auto.classifiers import ClassifierEvidence
 from c2c_fast.methods.auto.numbers import RankScale
 from c2c_fast.methods.auto.profiles import TokenEvidence
+from c2c_fast.methods.auto.transfer import Adaptation
 from c2c_fast.methods.lda import LDAEvidence
 from c2c_fast.methods.scorer import Batch, Evidence, Prediction
-from c2c_fast.priors.rules import Prior
+from c2c_fast.priors.margins import Prior
 
 READS = (*FEATURES, "skills", "sector")
 
@@ -27,19 +29,24 @@ class StackedEvidence(Evidence):
     numbers: LDAEvidence | None = None
     levels: TokenEvidence | None = None
     skills: TokenEvidence | None = None
+    classifiers: tuple[ClassifierEvidence, ...] = ()
+    adaptation: Adaptation | None = None
     # No candidate's score is further below the best: a ratio of about 60,000.
     widest_gap: float = 11.0
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return READS
+        return (*READS, *(name for own in self.classifiers for name in own.scorer.reads))
 
-    def _add_terms(self, batch: Batch, features: Array, skills: Array) -> Array:
-        """Add the evidence to one array of pairs or two, and return which rows had any."""
-        rows = self.scale.rescale(batch.rows)
-        informed = (rows.has_features | (rows.skills.sizes > 0) | (rows.sector >= 0)) & (
-            batch.size > 1
-        )
+    @property
+    def is_groupwise(self) -> bool:
+        return any(own.scorer.is_groupwise for own in self.classifiers)
+
+    def _add_terms(self, batch: Batch, features: Array, skills: Array) -> Prediction:
+        """Add the evidence to one array of pairs or two. Return the first, and who had any."""
+        rows = self.adaptation(batch.rows) if self.adaptation else batch.rows
+        rows, has_choice = self.scale.rescale(rows, keep=True), batch.size > 1
+        informed = (rows.has_features | (rows.skills.sizes > 0) | (rows.sector >= 0)) & has_choice
         for evidence, out in (
             (self.numbers, features),
             (self.levels, features),
@@ -47,13 +54,21 @@ class StackedEvidence(Evidence):
         ):
             if evidence is not None:
                 evidence.add(batch, rows, informed, out)
-        return np.asarray(informed)
+        result = Prediction(features, informed)
+        for classifier in self.classifiers:
+            out = skills if "skills" in classifier.scorer.reads else features
+            own = classifier.add(batch, rows, has_choice, out)
+            informed |= has_choice if own.informed is None else own.informed
+            if own.failed is not None:  # `on_fail` decides, as for any method.
+                features[np.repeat(own.failed, batch.size)] = np.nan
+                result = replace(result, cause=f"in a learner, {own.cause}")
+        return result
 
     def update(self, prior: Prior, batch: Batch) -> Prediction:
         scores = batch.per_pair(prior.log)
-        informed = self._add_terms(batch, scores, scores)
+        result = self._add_terms(batch, scores, scores)
         lift_lowest(scores, batch.start, self.widest_gap)
-        return Prediction(softmax(scores, batch.start), informed)
+        return replace(result, probability=softmax(scores, batch.start))
 
     def explain(self, prior: Prior, batch: Batch) -> dict[str, Array]:
         log_prior = batch.per_pair(prior.log)

@@ -112,11 +112,11 @@ class Sample:
             self.rows.take(kept), self.priority[kept], copies[: len(kept)], self.most_rows
         )
 
-    def shuffled(self, seed: int, n_folds: int) -> tuple[LabelledRows, Array]:
+    def shuffled(self, seed: int, n_folds: int = 1) -> tuple[LabelledRows, Array]:
         """Return about `most_rows` rows in random order, each with a unit, and their folds."""
         own = self._merged()
-        rows, share = own.rows, min(self.most_rows / own.copies.sum(), 1)
-        if own.copies.max() > 1:  # They are rounded at random, and alike within a unit.
+        rows, share = own.rows, min(self.most_rows / max(own.copies.sum(), 1), 1)
+        if own.copies.max(initial=0) > 1:  # They are rounded at random, and alike within a unit.
             luck = uniform(np.where(rows.unit > 0, rows.unit, rows.content_keys()), seed, "copies")
             rows = rows.take(owners(offsets((own.copies * share + luck).astype(np.int64))))
         keys = distinct_keys(rows.content_keys())

@@ -20,7 +20,7 @@ from c2c_fast.methods.moments import Marginals, Moments
 
 AnyRows = TypeVar("AnyRows", bound=Rows)
 
-_N_KNOTS = 65
+N_KNOTS = 65
 # A group's covariance is shrunk as if it had this many more rows with the covariance of all.
 _BORROWED_ROWS = 30
 
@@ -34,9 +34,9 @@ class RankScale:
 
     @classmethod
     def of(cls, numbers: Array) -> "RankScale":
-        knots, scores = (np.zeros((numbers.shape[1], _N_KNOTS)) for _ in range(2))
+        knots, scores = (np.zeros((numbers.shape[1], N_KNOTS)) for _ in range(2))
         normal = NormalDist()
-        levels = np.array([normal.cdf(z) for z in np.linspace(-3.5, 3.5, _N_KNOTS)])
+        levels = np.array([normal.cdf(z) for z in np.linspace(-3.5, 3.5, N_KNOTS)])
         for column, values in enumerate(numbers.T):
             ordered = np.sort(values[~np.isnan(values)])
             if len(ordered):
@@ -49,11 +49,11 @@ class RankScale:
                 ]
         return cls(knots, scores)
 
-    def rescale(self, rows: AnyRows) -> AnyRows:
-        """Return the rows with normal scores for numbers."""
+    def rescale(self, rows: AnyRows, keep: bool = False) -> AnyRows:
+        """Return the rows with normal scores for numbers. It can `keep` those as ``unscaled``."""
         numbers = np.empty(rows.numbers.shape)
         interpolate(rows.numbers, self.knots, self.scores, numbers)
-        return rows.with_fields(numbers=numbers)
+        return rows.with_fields(numbers=numbers, **({"unscaled": rows.numbers} if keep else {}))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,236 @@
+"""Whether evidence carries over to the rows to be recoded, and on what scale.
+
+Those rows' groups are known. So training rows, drawn to match them by the prior, show what each
+column should look like there, and how well it should tell the groups apart.
+"""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.fields import FEATURES
+from c2c_fast.encoding.rows import LabelledRows, Values
+from c2c_fast.errors import listed
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import owners, pick_random, ratio, sort_by_key
+from c2c_fast.kernels.sparse import Tokens
+from c2c_fast.kernels.tuning import interpolate
+from c2c_fast.methods.auto.numbers import N_KNOTS, AnyRows, RankScale
+from c2c_fast.methods.auto.profiles import Tokeniser
+from c2c_fast.methods.base import Training
+from c2c_fast.methods.scorer import Batch
+from c2c_fast.methods.token_tables import Sparse, count_tokens, token_columns
+from c2c_fast.priors.margins import Prior
+
+_LEAST_ROWS = 50
+# A column is on another scale if this share of it is out of range, or if both of its ends have
+# moved the same way by this many standard deviations.
+_OUT_OF_RANGE, _LEAST_SHIFT = 0.1, 0.1
+# A column does not hold if it says clearly less of the groups than this part of what it should.
+_LEAST_SIGNAL = 0.35
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptation:
+    """Maps some numeric columns through `knots` to `values`, and makes some other ones constant."""
+
+    numbers: Array
+    knots: Array
+    values: Array
+    muted_levels: Array
+    mutes_sector: bool
+    in_raw: tuple[int, ...] = ()  # the places of the `numbers` in the raw field, if that is read
+
+    def __call__(self, rows: AnyRows) -> AnyRows:
+        changed: dict[str, Values] = {}
+        if len(self.numbers):
+            changed["numbers"] = numbers = rows.numbers.copy()
+            mapped = np.empty((len(rows), len(self.numbers)))
+            interpolate(numbers.take(self.numbers, axis=1), self.knots, self.values, mapped)
+            numbers[:, self.numbers] = mapped
+            if self.in_raw and rows.fields["raw"].width:
+                columns = zip(map(str, self.in_raw), mapped.T, strict=True)
+                changed["raw"] = rows.fields["raw"].with_columns(
+                    itertools.starmap(pl.Series, columns)
+                )
+        if len(self.muted_levels):
+            changed["levels"] = levels = rows.levels.copy()
+            levels[:, self.muted_levels] = np.minimum(levels[:, self.muted_levels], 0)
+        if self.mutes_sector:
+            changed["sector"] = np.minimum(rows.sector, 0)
+        return rows.with_fields(**changed)
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer:
+    """What to do to the training rows, and to the rows that are scored. None is nothing."""
+
+    of_training: Adaptation | None = None
+    of_rows: Adaptation | None = None
+    mutes_skills: bool = False
+
+
+def _draw_like(
+    group: Array, pool: LabelledRows, links: Links, prior: Prior, random: np.random.Generator
+) -> tuple[Array, LabelledRows]:
+    """Draw for each group a class by the prior, and a row of it. Also say which groups got one."""
+    order, start = sort_by_key(pool.label, links.n_classes)
+    batch, pair = Batch(links, group, lambda: pool, group), np.empty(len(group), np.int64)
+    pick_random(batch.per_pair(prior.probability), batch.start, random.random(len(group)), pair)
+    label = links.label[batch.link_at(pair)]
+    size = np.diff(start)[label]
+    drawn = np.flatnonzero(size)
+    place = start[label[drawn]] + (random.random(len(drawn)) * size[drawn]).astype(np.intp)
+    return drawn, pool.take(order[place])
+
+
+def _is_rescaled(values: Array, expected: Array) -> bool:
+    """Tell a change of scale, which moves both ends, from a subgroup, which cuts one off."""
+    # Zero stays zero on most scales, and would hold one end still.
+    values, expected = (np.sort(each[(each != 0) & ~np.isnan(each)]) for each in (values, expected))
+    if min(len(values), len(expected)) < _LEAST_ROWS:
+        return False
+    if np.mean((values < expected[0]) | (values > expected[-1])) > _OUT_OF_RANGE + 3 / len(
+        expected
+    ):
+        return True
+    normal, ends = NormalDist(), np.array([0.05, 0.95])
+
+    def scores(sample: Array) -> Array:
+        at = sample[(ends * len(sample)).astype(np.intp)]
+        ranks = np.searchsorted(expected, at, "left") + np.searchsorted(expected, at, "right")
+        return np.array([normal.inv_cdf(each) for each in (ranks + 1) / (2 * len(expected) + 2)])
+
+    shift = scores(values) - scores(expected)
+    least, most = np.sort(np.abs(shift))
+    is_clear = least > max(_LEAST_SHIFT, 6 / np.sqrt(min(len(values), len(expected))))
+    return bool(is_clear and shift.prod() > 0 and least > 0.4 * most)
+
+
+def _match_ranks(values: Array, expected: Array) -> tuple[Array, Array]:
+    """Return knots among the values, and the expected values of the same ranks."""
+    own = RankScale.of(values[:, None])
+    ranks = [NormalDist().cdf(score) for score in own.scores[0]]
+    return own.knots[0], np.nanquantile(expected, ranks, method="inverted_cdf")
+
+
+def _signal(
+    tokens: Tokens, group: Array, profile: Sparse, usual: Array, sizes: tuple[int, ...]
+) -> Array:
+    """Return, per column, how much better tokens fit their own group than another.
+
+    That is its mean and its standard error, and then how varied the column is.
+    """
+    row, column = owners(tokens.start), token_columns(sizes)
+    cell = row.astype(np.intp) * len(sizes) + column[tokens.ids]
+    own, other = (
+        np.log1p(ratio(profile[each[row], tokens.ids], usual[tokens.ids]))
+        if len(row)
+        else row * 0.0
+        for each in (group, np.roll(group, 1))
+    )
+    gain = np.bincount(cell, own - other, len(group) * len(sizes)).reshape(len(group), -1)
+    counts = np.bincount(tokens.ids, minlength=len(column)) / len(group)
+    present = np.bincount(column, counts, len(sizes))
+    variety = present - ratio(np.bincount(column, counts**2, len(sizes)), present)
+    return np.array([gain.mean(axis=0), gain.std(axis=0) / np.sqrt(len(group)), variety])
+
+
+def _fails(
+    tokeniser: Tokeniser,
+    learnt: LabelledRows,
+    like: LabelledRows,
+    rows: LabelledRows,
+    links: Links,
+    prior: Prior,
+) -> Array:
+    """Tell which of a tokeniser's columns say too little of the `rows`' groups."""
+    from scipy.sparse import csr_array
+
+    sizes = tokeniser.sizes
+    if not sum(sizes) or len(rows) < _LEAST_ROWS or not len(learnt):
+        return np.zeros(len(sizes), bool)
+    counts = count_tokens(tokeniser(learnt), sum(sizes), learnt, links.n_classes)
+    weight = np.bincount(learnt.label, learnt.weight, links.n_classes)
+    mixing = ratio(prior.probability, weight[links.label]), (links.group, links.label)
+    profile = csr_array(mixing, (links.n_groups, links.n_classes)) @ counts
+    profile.sort_indices()
+    usual = counts.sum(axis=0) / weight.sum()
+    (due, due_error, due_variety), (found, error, variety) = (
+        _signal(tokeniser(own), rows.label, profile, usual, sizes) for own in (like, rows)
+    )
+    # Where a column hardly varies, as in a wave of one sex, it can say little of anything.
+    room = np.minimum(ratio(variety, due_variety), 1)
+    least = _LEAST_SIGNAL * room**2 * (due - 2 * due_error)
+    return np.asarray((room > 0.5) & (least > 0) & (found + 2 * error < least))
+
+
+def check_transfer(training: Training, prior: Prior, sample: LabelledRows, fold: Array) -> Transfer:
+    """Compare a sample of the training rows with the rows to be recoded, and note what differs."""
+    rows = training.others()
+    if rows is None or len(rows) < _LEAST_ROWS:
+        return Transfer()
+    links, encoder, random = training.links, training.encoder, np.random.default_rng(training.seed)
+    numbers, levels = (encoder[name].columns for name in FEATURES)
+    raw = [column.name for column in encoder["raw"].columns]
+
+    def adaptation(
+        maps: Mapping[int, tuple[Array, Array]], muted: Sequence[int] = ()
+    ) -> Adaptation:
+        knots, values = (
+            np.array([own[at] for own in maps.values()]).reshape(-1, N_KNOTS) for at in (0, 1)
+        )
+        in_raw = tuple(raw.index(numbers[at].name) for at in maps) if raw else ()
+        of_levels = np.array([at for at in muted if at < len(levels)], np.int32)
+        return Adaptation(
+            np.array(list(maps), np.int32),
+            knots,
+            values,
+            of_levels,
+            len(of_levels) < len(muted),
+            in_raw,
+        )
+
+    drawn, like = _draw_like(rows.label, sample, links, prior, random)
+    pairs = enumerate(zip(rows.numbers[drawn].T, like.numbers.T, strict=True))
+    maps = {at: _match_ranks(*own) for at, own in pairs if _is_rescaled(*own)}
+
+    drawn, like = _draw_like(
+        rows.label, sample.take(np.flatnonzero(fold < 2)), links, prior, random
+    )
+    learnt = sample.take(np.flatnonzero(fold >= 2)[: 2 * len(rows)])
+    scale = RankScale.of(learnt.numbers)
+    learnt, like, rows = map(scale.rescale, (learnt, like, adaptation(maps)(rows.take(drawn))))
+    fails, skills_fail = (
+        _fails(Tokeniser.of(encoder, of_skills), learnt, like, rows, links, prior)
+        for of_skills in (False, True)
+    )
+    others, of_numbers = np.split(fails, [len(fails) - len(numbers)])
+    constant = {
+        at: (np.zeros(N_KNOTS), np.zeros(N_KNOTS)) for at in np.flatnonzero(of_numbers).tolist()
+    }
+    columns = (*levels, *encoder["sector"].columns, *numbers, *encoder["skills"].columns)
+    muted = [
+        own.name for own, is_muted in zip(columns, [*fails, *skills_fail], strict=False) if is_muted
+    ]
+    if rescaled := [numbers[at].name for at in maps if at not in constant]:
+        training.margins.note(
+            f"In the rows to be recoded, {listed(rescaled)} is on another scale, so auto goes by "
+            "its ranks there. Fit again for rows on any other scale."
+        )
+    if muted:
+        training.margins.note(
+            f"In the rows to be recoded, {listed(muted)} does not go with the codes as it does in "
+            "training, so auto leaves it out."
+        )
+    muted_others = np.flatnonzero(others).tolist()
+    return Transfer(
+        adaptation(constant, muted_others) if fails.any() else None,
+        adaptation(maps | constant, muted_others) if maps or fails.any() else None,
+        bool(skills_fail.any()),
+    )

@@ -1,0 +1,79 @@
+"""What is known of the links without evidence, and the prior that is made of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import safe_log
+from c2c_fast.parallel.machine import cached
+from c2c_fast.priors.waves import Wave
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """What draws of a prior need: a Gamma density per link's mass, and the counts of its sums."""
+
+    shape: Array
+    rate: Array
+    group_count: Array
+    group_exposure: Array
+    code_count: Array
+    code_exposure: Array
+    drift: float
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """Each link's share of its group."""
+
+    probability: Array
+    # The logarithms that evidence adds to, if a method states them up to a constant per group.
+    log_weight: Array | None = None
+    posterior: Posterior | None = None
+    # Per group: the chance that a row's true code is among the candidates, if they were learnt.
+    coverage: Array | None = None
+    origin: str = ""  # in words, for the notes of a fit
+
+    @cached
+    def log(self) -> Array:
+        return safe_log(self.probability) if self.log_weight is None else self.log_weight
+
+
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """The counts and shares that priors are made from."""
+
+    links: Links
+    sources: Wave | None  # by group: the rows to be recoded
+    targets: Wave | None  # by code: the training rows that have only the wanted code
+    dual: Wave | None  # by link: the training rows that have both codes
+    given: Wave | None  # by code: the user's `counts`
+    share: Array | None  # per link, from the crosswalk
+    is_share_reversed: bool  # It is the share of the link's code, and not of its group.
+    are_links_learnt: bool
+    notes: list[str]
+
+    @property
+    def by_code(self) -> Wave | None:
+        """What the simple rules count by code. Learnt links go by their own rows alone."""
+        return self.given or (None if self.are_links_learnt else self.targets)
+
+    @cached
+    def counts(self) -> Array:
+        """Per link: the user's own counts, or else its code's and its own training rows."""
+        by_code = self.by_code
+        counts = np.zeros(len(self.links)) if by_code is None else by_code.rows[self.links.code]
+        return counts if self.given or not self.dual else counts + self.dual.rows
+
+    @cached
+    def groups(self) -> pl.DataFrame:
+        """The table of groups, with the counts and the baselines."""
+        return self.links.with_counts(self.counts)
+
+    def note(self, text: str) -> None:
+        """Leave the user a remark, once."""
+        if text not in self.notes:
+            self.notes.append(text)

@@ -1,0 +1,234 @@
+"""`auto`'s prior: one model of the links' masses, fitted to every source at once.
+
+Both waves count sums of the masses, dual-coded rows count them within a group, and published shares
+or else a link's traits say what to expect. `docs/weights.md` describes the model.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.kernels import Array
+from c2c_fast.kernels.margins import Gammas, Margin, absorb_margin
+from c2c_fast.kernels.pairs import ratio, sort_by_key
+from c2c_fast.priors.margins import Margins, Posterior, Prior
+from c2c_fast.priors.traits import link_traits
+from c2c_fast.priors.unseen import estimate_coverage
+from c2c_fast.priors.waves import Wave
+
+_SWEEPS, _STEP = 24, 0.7
+# A mass is Gamma around its typical size, and its rate is Gamma too, which makes a long tail.
+_SHAPE, _TAIL = 0.7, 1.5
+_RATES = _SHAPE * np.exp(np.linspace(-7, 2.5, 9) / np.sqrt(_TAIL))
+_RIDGE = 5.0
+# Surveys are clustered, and repeat their persons.
+_CLUSTERING = 2.0
+# Relative variances, until the data show others: of drift, and of published shares.
+_USUAL_DRIFT, _USUAL_SHARE_ERROR = 0.04, 0.04
+_LEAST_DOF = 5
+# A published share is taken to rest on about this many rows of its code.
+_PUBLISHED_ROWS = 2000
+
+
+class _Counted:
+    """One wave's counts of the groups or of the codes, and their messages to the links."""
+
+    def __init__(self, key: Array, n_keys: int, wave: Wave | None, is_used: Array) -> None:
+        self.key, self.message = key, Gammas(*np.zeros((2, len(key))))
+        self.link, self.start = sort_by_key(key, n_keys)
+        self.is_counted = (np.bincount(key, is_used, n_keys) > 0) & (wave is not None)
+        self.rows = self.is_counted * (0.0 if wave is None else wave.rows)
+        self.sampling = _CLUSTERING * (wave.scale.design_effect if wave else 1)
+        usual = self.rows.sum() / max(self.is_counted.sum(), 1)
+        # Large codes drift less, in proportion: the variance grows with the size to the power 1.5.
+        self.drifting = np.sqrt((self.rows + max(0.5, 1e-3 * usual)) * usual) / 2
+
+    def sizes(self) -> Array:
+        """Return each key's share of the wave, divided equally among its links."""
+        even = (self.rows + 0.5) / np.maximum(np.diff(self.start), 1) / (self.rows.sum() or np.nan)
+        return np.asarray(np.where(self.is_counted, even, np.nan)[self.key])
+
+    def margin(self, drift: float) -> Margin:
+        """Return the counts that are worth as much, with no drift or design effect."""
+        worth = self.is_counted / (self.sampling + drift * self.drifting)
+        return Margin(self.start, self.link, self.rows * worth, self.rows.sum() * worth)
+
+    def misfit(self, belief: Gammas, drift: float) -> Array:
+        """Return the deviance that drift is to explain, and its degrees of freedom."""
+        mass, (_, _, count, exposure) = belief.shape / belief.rate, self.margin(drift)
+        expected = np.bincount(self.key, mass, len(count)) * exposure
+        unsure = mass**2 / np.maximum(belief.shape - self.message.shape, 0.05)
+        doubt = np.bincount(self.key, unsure, len(count)) * exposure**2
+        deviance = 2 * (count * np.log(ratio(count, expected) + 1e-300) - count + expected)
+        part = np.clip(expected - 0.5, 0, 1) * (
+            1 - self.sampling / (self.sampling + drift * self.drifting)
+        )
+        return np.array([deviance @ part, ratio(expected, expected + doubt) @ part])
+
+
+class _Traits:
+    """Expects masses by a regression on the links' traits, which it learns as it goes."""
+
+    def __init__(self, links: Links, is_used: Array, guess: Array) -> None:
+        traits = link_traits(links)
+        self.design = np.column_stack([np.ones(len(links)), traits - traits[is_used].mean(axis=0)])
+        self.is_used, used = is_used, self.design[is_used]
+        self.coefficients = np.append(np.log(guess[is_used]).mean(), np.zeros(traits.shape[1]))
+        self.ridge = np.append(1e-6, np.full(traits.shape[1], _RIDGE))
+        information = used.T @ used * _SHAPE * _TAIL / (_SHAPE + _TAIL)
+        self.inverse = np.linalg.inv(information + np.diag(self.ridge))
+
+    def update(self, data: Gammas, belief: Gammas) -> Gammas:
+        """Return the Gamma that, with the data, has the moments of the true posterior."""
+        rate = _RATES[:, None] * np.exp(-self.design @ self.coefficients) + data.rate
+        shape = _SHAPE + data.shape
+        weight = ((_TAIL + _SHAPE) * np.log(_RATES) - _RATES * _TAIL / _SHAPE)[
+            :, None
+        ] - shape * np.log(rate)
+        weight = np.exp(weight - weight.max(axis=0))
+        weight /= weight.sum(axis=0)
+        means = shape / rate
+        mean = (weight * means).sum(axis=0)
+        variance = (weight * ((means - mean) ** 2 + means**2 / shape)).sum(axis=0)
+        slope = _TAIL * (1 - _RATES @ weight / _SHAPE) * self.is_used
+        self.coefficients += self.inverse @ (slope @ self.design - self.ridge * self.coefficients)
+        new_shape = np.maximum(mean**2 / variance, data.shape + 0.3)
+        return Gammas(new_shape - data.shape, new_shape / mean - data.rate)
+
+
+class _Published:
+    """Expects masses in the published proportions, and learns how closely they hold."""
+
+    def __init__(self, share: Array, key: Array) -> None:
+        self.share, self.key, self.error = np.maximum(share, 1e-6), key, _USUAL_SHARE_ERROR
+
+    def update(self, data: Gammas, belief: Gammas) -> Gammas:
+        """Return a Gamma around each link's share of its code's present size."""
+        mass, key = belief.shape / belief.rate, self.key
+        shape = np.maximum(1 / (self.error + 1 / (_PUBLISHED_ROWS * self.share)), 0.05)
+        part = shape / np.bincount(key, shape)[key]
+        expected = self.share * np.bincount(key, part * mass / self.share)[key]
+        told = data.shape / (data.shape + shape) * (1 - part) * shape * self.error
+        deviance = 2 * shape * (mass / expected - 1 - np.log(mass / expected)) * shape * self.error
+        self.error = (deviance.sum() * self.error + _USUAL_SHARE_ERROR) / (told.sum() + 1)
+        return Gammas(shape, shape / expected)
+
+
+def _wanted_wave(margins: Margins) -> Wave | None:
+    """Return the wanted wave. Dual-coded rows are part of it, if it has other rows."""
+    if margins.given or not (margins.targets and margins.dual):
+        return margins.given or margins.targets
+    rows = margins.targets.rows
+    return replace(
+        margins.targets, rows=rows + np.bincount(margins.links.code, margins.dual.rows, len(rows))
+    )
+
+
+def _dual_message(links: Links, dual: Wave | None, mass: Array) -> Gammas:
+    """Dual-coded rows may have been chosen by group, so each group has its own exposure."""
+    if dual is None:
+        return Gammas(*np.zeros((2, len(links))))
+    count = dual.rows / dual.scale.design_effect
+    in_group, size = links.sum_by_group(count), links.sum_by_group(mass)
+    return Gammas(count, ((in_group + 1) / (size + size.sum() / in_group.sum()))[links.group])
+
+
+def fit_prior(margins: Margins, drift: float | None) -> Prior:
+    """Return the posterior mean of each link's share. `drift` is measured if it is None."""
+    links, share, targets = margins.links, margins.share, _wanted_wave(margins)
+    sources = None if drift == math.inf else margins.sources
+    if share is not None and not (
+        targets or margins.dual or (sources and margins.is_share_reversed)
+    ):
+        origin = "the crosswalk's published shares"
+        if margins.is_share_reversed:
+            origin += ", turned round as if all codes were of one size"
+        return Prior(links.shares(share), origin=origin)
+    is_used = ~links.is_dead_end[links.group]
+    if not is_used.any():
+        return Prior(links.shares(np.ones(len(links))), origin="no links")
+    is_real = links.code < len(links.targets)
+    groups = _Counted(links.group, links.n_groups, sources, is_used)
+    codes = _Counted(links.code, len(links.targets) + 1, targets, is_real)
+    guess = _first_guess(margins, groups, codes)
+    key = links.code if margins.is_share_reversed else links.group
+    expecting = _Traits(links, is_used, guess) if share is None else _Published(share, key)
+    has_waves = sources is not None and targets is not None
+    variance = _USUAL_DRIFT if drift is None or not has_waves else drift**2
+    prior, dof = Gammas(np.ones(len(links)), 1 / guess), 0.0
+    belief = Gammas(prior.shape.copy(), prior.rate.copy())
+    for sweep in range(_SWEEPS):
+        # One wave alone is the best guess at the other, however far they drift.
+        counted = [own.margin(variance * has_waves) for own in (groups, codes)]
+        # With no wave to size the groups, the dual-coded rows' own sizes serve.
+        dual = _dual_message(
+            links, margins.dual, belief.shape / belief.rate if sources or targets else guess
+        )
+        belief = _product(prior, dual, groups.message, codes.message)
+        for own, margin in zip((groups, codes), counted, strict=True):
+            absorb_margin(margin, belief, own.message, _STEP if sweep else 1.0)
+        data = _product(dual, groups.message, codes.message)
+        wanted = expecting.update(data, belief)
+        prior = Gammas(*(old + _STEP * (new - old) for old, new in zip(prior, wanted, strict=True)))
+        belief = _product(prior, data)
+        if has_waves and drift is None and sweep >= 3:
+            deviance, dof = groups.misfit(belief, variance) + codes.misfit(belief, variance)
+            variance = (deviance * variance + _USUAL_DRIFT) / (dof + 1)
+    by_group, by_code = counted
+    posterior = Posterior(*_product(prior, dual), *by_group[2:], *by_code[2:], math.sqrt(variance))
+    if has_waves and drift is None:
+        margins.note(_describe_drift(posterior.drift, dof))
+    elif drift is None and targets and not margins.dual and share is None and links.shares_codes:
+        margins.note(
+            "Some codes are candidates of several groups. Pass the rows to be recoded as "
+            "`apply_to`, and auto's weights will fit the totals of both waves."
+        )
+    return Prior(
+        links.shares(belief.shape / belief.rate),
+        posterior=posterior,
+        coverage=estimate_coverage(links, margins.dual)
+        if margins.are_links_learnt and margins.dual
+        else None,
+        origin=_describe_sources(margins, sources),
+    )
+
+
+def _product(*factors: Gammas) -> Gammas:
+    return Gammas(*np.sum(factors, axis=0))
+
+
+def _first_guess(margins: Margins, groups: _Counted, codes: _Counted) -> Array:
+    links, guess = margins.links, np.fmin(groups.sizes(), codes.sizes())
+    if margins.dual is not None:
+        own = (margins.dual.rows + 0.5) / (margins.dual.rows.sum() + 0.5 * len(links))
+        guess = np.where(np.isnan(guess), own, guess)
+    guess = np.nan_to_num(guess, nan=1 / len(links))
+    if margins.share is None:
+        return np.asarray(guess)
+    side = codes if margins.is_share_reversed else groups
+    size = np.bincount(side.key, np.where(np.isnan(side.sizes()), guess, side.sizes()))
+    return np.asarray(size[side.key] * np.maximum(margins.share, 1e-6))
+
+
+def _describe_drift(drift: float, dof: float) -> str:
+    if dof < _LEAST_DOF:
+        return (
+            f"So few codes cannot show how far the waves drift, so about {drift:.0%} was assumed. "
+            "If the rows to be recoded are of another population, say so with Auto(drift=)."
+        )
+    return f"Beyond sampling, a code of average size drifts by about {drift:.0%} between the waves."
+
+
+def _describe_sources(margins: Margins, sources: Wave | None) -> str:
+    used = [
+        margins.dual and margins.dual.describe("dual-coded rows"),
+        "`counts`"
+        if margins.given
+        else margins.targets and margins.targets.describe("training rows"),
+        sources and sources.describe("rows to be recoded"),
+        margins.share is not None and "the crosswalk's published shares",
+    ]
+    *others, last = [text for text in used if text] or ["the links alone"]
+    return f"the counts of {', '.join(others)} and {last}" if others else last
