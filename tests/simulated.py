@@ -64,6 +64,35 @@ def make_study(seed=0, n_rows=600, missing=0.05):
     return Study(crosswalk, train, wave(n_rows // 4, n_rows))
 
 
+def make_waves(n_rows=10_000, seed=0, n_groups=30):
+    """Two waves of one population, whose old codes split and overlap. Both have a `truth`."""
+    random, n_codes = np.random.default_rng(seed), 3 * n_groups
+    group = np.repeat(np.arange(n_groups), 4)
+    code = (3 * group + np.tile(np.arange(4), n_groups)) % n_codes
+    mass, pay, women = random.gamma(1, 1, len(code)), *random.normal(size=(2, n_codes))
+    links = pl.DataFrame({"old": [f"O{g:02}" for g in group], "new": [f"N{c:02}" for c in code]})
+
+    def wave():
+        link = random.choice(len(code), n_rows, p=mass / mass.sum())
+        return links[link].select(
+            code="old",
+            truth="new",
+            wage=2000 * random.lognormal(0.3 * pay[code[link]], 0.35),
+            sex=pl.Series(np.where(random.logistic(women[code[link]]) > 0, "F", "M")),
+        )
+
+    return Study(c2c.Crosswalk(links), wave().with_columns(old="code", code="truth"), wave())
+
+
+def repeated(**counts):
+    return {"code": np.repeat(list(counts), list(counts.values()))}
+
+
+def judged(model, rows, method="auto"):
+    """Return a method's metrics on rows that have a `truth`."""
+    return model.score(rows, "truth").overall.filter(method=method).row(0, named=True)
+
+
 def shares(model, rows, method):
     """Return a method's probabilities as a flat array."""
     return model.expand(rows)[f"wei_{method}_c2c"].to_numpy()

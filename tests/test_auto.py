@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from simulated import EVIDENCE, SURVEY_FEATURES, make_study, shares
+from simulated import EVIDENCE, SURVEY_FEATURES, make_study, repeated, shares
 
 import c2c_fast as c2c
 from c2c_fast.fit.plan import fit_sources
@@ -12,10 +12,6 @@ from c2c_fast.parallel.partitions import InMemory, Source
 
 SHARED = pl.DataFrame({"old": list("AAB"), "new": list("xyy"), "rate": [0.6, 0.4, 1]})
 A = {"code": ["A"]}
-
-
-def repeated(**counts):
-    return {"code": np.repeat(list(counts), list(counts.values()))}
 
 
 def test_balanced_recovers_what_the_totals_force():

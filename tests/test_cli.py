@@ -99,6 +99,28 @@ def test_check():
     assert figures["misses"] == [{"code": "c03", "rows": 1, "weight": 1, "cause": "other_side"}]
 
 
+def test_published_shares_need_no_training_file():
+    run("recode rows.parquet --crosswalk key.csv --share share --share-kind amounts -o out.parquet")
+    expected = c2c.Recoder(crosswalk=CROSSWALK).fit(apply_to=ROWS).expand(ROWS)
+    assert_frame_equal(pl.read_parquet("out.parquet"), expected)
+
+
+def test_learners_drift_and_known_totals():
+    known = ROWS["truth"].value_counts(sort=True).head(1).rename({"truth": "code"})
+    known.write_csv("known.csv")
+    run(
+        "recode rows.parquet --train train.parquet --crosswalk key.csv --features u,v "
+        "--methods auto:drift=inf --learners knn --known-totals known.csv -o out.parquet"
+    )
+    recoder = c2c.Recoder(
+        crosswalk=c2c.Crosswalk(CROSSWALK.pairs.drop("share")),
+        methods=[c2c.Auto(["knn"], drift=float("inf"))],
+        features=["u", "v"],
+    )
+    expected = recoder.fit(TRAIN, ROWS, known_totals=known).expand(ROWS)
+    assert_frame_equal(pl.read_parquet("out.parquet"), expected)
+
+
 def test_harmonize():
     data = pl.concat(
         [ROWS.select("code", year=pl.lit("2008")), TRAIN.select("code", year=pl.lit("2010"))]

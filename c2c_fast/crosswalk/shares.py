@@ -60,7 +60,7 @@ def settle_shares(listing: pl.DataFrame, kind: str | None) -> tuple[pl.DataFrame
     if kind != "amounts":  # A link may be listed once for each of its pieces.
         once = pl.struct(listing.columns).is_first_distinct()
         every, distinct = _SHARE.sum().over(side), (_SHARE * once).sum().over(side)
-        adds_up = _is_near(every, 1) & ((every - 1).abs() <= (distinct - 1).abs())
+        adds_up = _is_near(every, 1) & ((every - 1).abs() <= (distinct - 1).abs() + 1e-9)
         is_repeated = pl.struct("old", "new").is_duplicated()
         if listing.select(is_repeated.any()).item():
             listing = listing.with_columns(

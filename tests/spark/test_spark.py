@@ -116,3 +116,12 @@ def test_totals_of_a_model_that_reads_no_column(spark):
         ("x", 300),
         ("y", 100),
     ]
+
+
+def test_known_totals_are_met(spark):
+    code = ROWS["truth"].mode().min()
+    known = {code: 0.9 * ROWS.filter(truth=code)["w"].sum()}
+    recoder = c2c.Recoder(crosswalk=CROSSWALK, features=["u", "v"], weight="w")
+    frames = distribute(spark, TRAIN), distribute(spark, ROWS)
+    totals = c2c_spark.fit(recoder, *frames, known_totals=known).totals(ROWS)
+    assert totals.filter(g_new_c2c=code)["n_c2c"].item() == pytest.approx(known[code], rel=1e-3)
