@@ -151,3 +151,45 @@ def test_confidence_allows_for_codes_that_a_group_has_not_shown(tmp_path):
 def test_a_fit_without_rows_names_naive():
     with pytest.raises(c2c.InputError, match="naive"):
         c2c.Recoder(crosswalk=OVERLAP).fit()
+
+
+@pytest.mark.parametrize("is_in_wave", [False, True])
+def test_dual_coded_rows_may_be_chosen_by_group(is_in_wave):
+    crosswalk = c2c.Crosswalk({"old": list("AABB"), "new": list("xyyz")})
+    wave = repeated(y=2000, z=6000) if is_in_wave else repeated(x=1000, y=3000, z=6000)
+    dual = pl.DataFrame({"old": "A", "new": ["x", "y"] * (1000 if is_in_wave else 5000)})
+    train = pl.concat([dual, pl.DataFrame({"new": wave["code"]})], how="diagonal")
+    rows = {"old": repeated(A=2000, B=8000)["code"]}
+    model = c2c.Recoder("old", "new", crosswalk).fit(train, rows)
+    assert shares(model, {"old": ["B"]}, "auto")[0] == pytest.approx(0.25, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [[1e5], [2e5], [3e5], [4e5]],
+        [[0.05], [0.1], [0.15], [0.7]],
+        [[1e6], [0.0], [0.0], [0.0]],
+        [[61e3, 0.0], [50e3, 42e3], [64e3, 80e3], [70e3, 60e3]],
+        [[1e-300], [1e200], [2e200], [1e200]],
+    ],
+    ids=["round", "round shares", "one code", "empty cell", "extreme"],
+)
+def test_small_tables_are_taken_at_their_word(cells):
+    crosswalk, totals = c2c.Crosswalk({"old": list("AAAA"), "new": list("wxyz")}), np.sum(cells, 1)
+    table = pl.DataFrame({"code": list("wxyz"), "n": cells}).explode("n")
+    by_counts = c2c.Recoder(crosswalk=crosswalk).fit(counts=dict(zip("wxyz", totals, strict=True)))
+    by_weight = c2c.Recoder(crosswalk=crosswalk, weight="n").fit(table)
+    for model in (by_counts, by_weight):
+        assert_allclose(shares(model, A, "auto"), totals / totals.sum(), atol=0.005)
+
+
+def test_great_drift_does_not_flatten_a_split():
+    old = [f"{n:02}" for n in range(60)]
+    new = [code + end for code in old for end in "xy"]
+    sizes = np.random.default_rng(0).lognormal(5, 2, 60).astype(int)
+    model = c2c.Recoder(crosswalk=c2c.Crosswalk({"old": np.repeat(old, 2), "new": new})).fit(
+        {"code": np.repeat(new, [900, 100] * 60)}, {"code": np.repeat(old, sizes)}
+    )
+    assert shares(model, {"code": old}, "auto")[::2].min() > 0.87
+    assert drift_in(model) > 1

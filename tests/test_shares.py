@@ -40,6 +40,10 @@ def test_shares_alone_are_the_weights(links, expected, method):
     assert found == pytest.approx(expected, rel=1e-12)
 
 
+def test_a_rate_rounded_above_one_is_still_a_rate():
+    assert recoded(crosswalk(("A", "x", 0.8), ("D", "u", 1.001)))[None] == pytest.approx(0.2)
+
+
 def test_percentages_are_rates():
     links = [("A", "x", 25), *((old, new, 100 * rate) for old, new, rate in WHOLE)]
     assert recoded(crosswalk(*links)) == pytest.approx({"x": 0.25, None: 0.75})

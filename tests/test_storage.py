@@ -139,6 +139,6 @@ def test_every_array_is_checked_even_under_a_valid_checksum(tmp_path, path):
     unread = [knn[key]["array"] for key in ("node_start", "box", "span") if key in knn]
     for name, array in arrays.items():
         faults = [array[:-1]] + ([np.full_like(array, 2**30)] if array.dtype.kind == "i" else [])
-        for fault in faults * (name not in unread):
+        for fault in faults * (name not in unread and array.size > 0):
             with pytest.raises(c2c.ModelFileError, match="not an intact"):
                 c2c.load(pack(tmp_path / "m", manifest, {**arrays, name: fault}, reseal=True))

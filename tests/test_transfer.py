@@ -39,6 +39,35 @@ def test_a_subgroup_keeps_its_evidence_as_it_is(subgroup):
     assert "In the rows to be recoded" not in " ".join(fit(ROWS.filter(subgroup)).notes)
 
 
+class TestSubgroups:
+    """Graduates earn more, so their wages are shifted at both ends."""
+
+    @staticmethod
+    def with_degrees(rows):
+        degree = np.random.default_rng(0).random(rows.height) < 0.3
+        return rows.with_columns(WAGE * (1 + degree / 3), degree=degree, w=1.0)
+
+    def is_rescaled(self, rows, **options):
+        model = fit(rows, self.with_degrees(TRAIN), **options)
+        return "another scale" in " ".join(model.notes)
+
+    def test_another_feature_or_the_user_explains_the_shift(self):
+        rows = self.with_degrees(ROWS).filter("degree")
+        assert self.is_rescaled(rows)
+        assert not self.is_rescaled(rows, features=["wage", "degree"])
+        assert not self.is_rescaled(rows, methods=[c2c.Auto(drift=np.inf)])
+        assert self.is_rescaled(rows.with_columns(WAGE * 12), methods=[c2c.Auto(drift=np.inf)])
+
+    def test_survey_weights_undo_oversampling(self):
+        rows = self.with_degrees(ROWS).filter(pl.col("degree") | (pl.int_range(pl.len()) % 12 == 0))
+        assert self.is_rescaled(rows, weight="w")
+        assert not self.is_rescaled(rows.with_columns(w=12 - 11 * pl.col("degree")), weight="w")
+
+    def test_a_code_for_missing_is_no_change_of_scale(self):
+        wage = pl.when(pl.int_range(pl.len()) % 6 > 0).then(WAGE).otherwise(-9)
+        assert not self.is_rescaled(self.with_degrees(ROWS).with_columns(wage))
+
+
 def test_an_id_is_no_evidence():
     train, rows = TRAIN.sort("code").with_row_index("nr"), ROWS.with_row_index("nr")
     assert loss(rows, train=train, features=[*FEATURES, "nr"]) < loss() + 0.01
@@ -90,11 +119,11 @@ class TestHarmonize:
         assert self.loss(waves, pl.col("year") == 1, crosswalks=crosswalks) < loss() + 0.005
 
     def test_days_are_pooled(self):
-        day = pl.duration(days=pl.int_range(pl.len()) % 365)
-        first, second = datetime.date(2009, 1, 1), datetime.date(2010, 1, 1)
-        waves = [ROWS.with_columns(day=first + day), TRAIN.with_columns(day=second + day)]
+        day = pl.duration(days=pl.int_range(pl.len()) % 366)  # One is left over.
+        first, second = datetime.date(2008, 1, 1), datetime.date(2009, 1, 1)
+        waves = [ROWS.with_columns(WAGE / 5, day=first + day), TRAIN.with_columns(day=second + day)]
         found = self.loss(waves, pl.col("day") < second, time="day", crosswalks={second: CROSSWALK})
-        assert found == pytest.approx(loss(), abs=1e-3)
+        assert found == pytest.approx(loss(ROWS.with_columns(WAGE / 5)), abs=1e-3)
 
 
 class TestLearners:

@@ -36,28 +36,41 @@ class Links:
 
     @classmethod
     def of(
+        cls, source: pl.Series, target: pl.Series, missing_codes: Sequence[str], dual_coded: bool
+    ) -> "Links":
+        """Build links from pairs of codes. A null stays only if it is alone."""
+        no_rate = pl.zeros(len(source), eager=True)
+        return cls.of_rates(source, target, no_rate, missing_codes, dual_coded, False)[0]
+
+    @classmethod
+    def of_rates(
         cls,
         source: pl.Series,
         target: pl.Series,
+        rate: pl.Series,
         missing_codes: Sequence[str],
         dual_coded: bool,
-        is_remainder: pl.Series | None = None,
-    ) -> "Links":
-        """Build links from pairs of codes. A null stays only if it is alone, or `is_remainder`."""
+        has_remainders: bool,
+    ) -> tuple["Links", Array]:
+        """Build links, with each one's rate. With `has_remainders`, a null with a rate stays."""
         sources = CodeList.of(source, missing_codes)
         targets = CodeList.of(target, missing_codes)
         pairs = pl.DataFrame(
             {"group": sources.vocabulary.exact(source), "code": targets.vocabulary.exact(target)}
-        )
-        is_kept = (pairs["code"] >= 0) | (False if is_remainder is None else is_remainder)
+        ).with_columns(rate=rate)
+        is_kept = (pl.col("code") >= 0) | ((pl.col("rate") > 0) & has_remainders)
         real = (
             pairs.filter(is_kept, pl.col("group") >= 0)
             .with_columns(pl.col("code").replace(-1, len(targets)))
-            .unique()
+            .group_by("group", "code")
+            .sum()
         )
         groups = pl.DataFrame({"group": np.arange(len(sources) + 1, dtype=np.int32)})
-        table = groups.join(real, "group", "left").fill_null(len(targets)).sort("group", "code")
-        return cls.of_table(sources, targets, table, dual_coded)
+        table = groups.join(real, "group", "left").sort("group", "code")
+        links = cls.of_table(
+            sources, targets, table.drop("rate").fill_null(len(targets)), dual_coded
+        )
+        return links, table["rate"].fill_null(0).to_numpy(writable=True)
 
     @classmethod
     def of_table(

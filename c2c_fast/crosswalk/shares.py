@@ -34,7 +34,7 @@ def _classify(listing: pl.DataFrame, kind: str | None) -> tuple[str, float]:
     stated = listing.drop_nulls("share")
     if kind == "amounts" or stated.is_empty():
         return kind or "old", 1
-    whole = 100 if (stated["share"] > 1 + 1e-6).any() else 1
+    whole = 100 if (stated["share"] > 1 + _ROUNDING).any() else 1
     if kind is not None:
         return kind, whole if _fit(stated, kind, 100) >= _fit(stated, kind, 1) else 1
     old, new = (_fit(stated, side, whole) for side in ("old", "new"))

@@ -26,7 +26,6 @@ from c2c_fast.encoding.text import MISSING_SPELLINGS
 from c2c_fast.errors import InputError, UnmatchedCodeError, counted
 from c2c_fast.fit.settings import Settings
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import find_links
 from c2c_fast.parallel.partitions import Partitions
 from c2c_fast.priors.waves import Scale, Wave
 
@@ -139,15 +138,9 @@ def _orient(settings: Settings, crosswalk: Crosswalk, by_link: bool) -> tuple[Li
         ]
     )
     groups, codes = (as_codes(rates[side], settings.missing_codes) for side in (source, target))
-    is_remainder = (rates["share"] > 0) & (kind != target)
-    links = Links.of(groups, codes, settings.missing_codes, by_link, is_remainder)
-    group, code, link = (
-        links.sources.find(groups),
-        links.targets.find(codes),
-        np.empty(rates.height, np.int32),
+    return Links.of_rates(
+        groups, codes, rates["share"], settings.missing_codes, by_link, kind != target
     )
-    find_links(group, code, links.start, links.code, link)
-    return links, np.bincount(link[link >= 0], rates["share"].to_numpy()[link >= 0], len(links))
 
 
 def _sum_classes(
@@ -169,7 +162,8 @@ def _sum_classes(
 
     def wave(key: Array, size: int) -> Wave | None:
         sums, own_squares = total(key, weight, size), total(key, squares, size).sum()
-        return Wave.of(sums, Scale.of_rows(total(key, rows, size), sums, own_squares))
+        is_weighted = settings.weight is not None
+        return Wave.of(sums, Scale.of_rows(total(key, rows, size), sums, own_squares, is_weighted))
 
     class_rows = total(label, rows, links.n_classes).astype(np.int64)
     class_weight = total(label, weight, links.n_classes)
@@ -241,7 +235,9 @@ def count_sources(
         np.bincount(group, tally[name].to_numpy() * is_matched, links.n_groups)
         for name in ("counted", "weight", "squares")
     )
-    return links, Wave.of(weight, Scale.of_rows(rows, weight, squares.sum()))
+    return links, Wave.of(
+        weight, Scale.of_rows(rows, weight, squares.sum(), settings.weight in schema)
+    )
 
 
 def read_amounts(counts: Table, argument: str) -> tuple[pl.Series, Array]:
@@ -273,9 +269,9 @@ def read_counts(counts: Table, links: Links) -> Wave | None:
             "be the codes that rows get: check `direction`."
         )
     scale = Scale.of_table(by_code)
-    if (by_code % 1).any():  # Shares, or thousands: their unit is unknown.
+    if (by_code % 1).any() or by_code.max() > 1e15:  # Shares, or thousands: the unit is unknown.
         return Wave.of(by_code, scale)
-    return Wave.of(by_code, Scale(1.0, scale.weight, is_table=True))
+    return Wave.of(by_code, Scale(1.0, min(scale.weight, 1.0), is_table=True))
 
 
 def require_coverage(

@@ -194,7 +194,9 @@ def fit_sources(
         links, sources = count_sources(settings, links, others, apply_to.schema)
     training = prepare_training(settings, parts, train.schema, classes, sources, counts)
     if apply_to is not None and sources is not None:
-        sample = functools.partial(_sample_others, settings, links, training.encoder, apply_to)
+        sample = functools.partial(
+            _sample_others, settings, links, training.encoder, apply_to, sources.scale.weight
+        )
         training.others = functools.cache(sample)
     require_training(settings, training)
     model = replace(fit_methods(settings, training, settings.named_methods), links=links)
@@ -208,10 +210,11 @@ def fit_sources(
 
 
 def _sample_others(
-    settings: Settings, links: Links, encoder: Encoder, rows: Source
+    settings: Settings, links: Links, encoder: Encoder, rows: Source, unit: float
 ) -> LabelledRows | None:
     """Sample the rows to be recoded. Evidence that they lack counts as missing."""
     source, seed = str(settings.source), settings.seed
+    weight = settings.weight if settings.weight in rows.schema else None
     present = [
         name
         for name in encoder.columns
@@ -227,12 +230,14 @@ def _sample_others(
 
     def take(frame: pl.DataFrame) -> Sample:
         group = links.match_groups(frame, source)[0]
-        kept = np.flatnonzero(~links.is_dead_end.take(group))
+        weights = read_weights(frame, weight).to_numpy() / unit
+        kept = np.flatnonzero(~links.is_dead_end.take(group) & (weights > 0))
         part = frame if len(kept) == frame.height else gather(frame, kept)
-        own = _encode(encoder, None, (part.with_columns(absent), group[kept], np.ones(len(kept))))
+        own = _encode(encoder, None, (part.with_columns(absent), group[kept], weights[kept]))
         return Sample.of(own, seed, _COMPARED_ROWS)
 
-    sample: Sample = rows.partition([source, *present]).reduce(take, operator.add)
+    read = [*_counted_columns(settings, rows.schema), *present]
+    sample: Sample = rows.partition(read).reduce(take, operator.add)
     return sample.shuffled(seed)[0]
 
 

@@ -28,6 +28,8 @@ _CLUSTERING = 2.0
 # Relative variances, until the data show others: of drift, and of published shares.
 _USUAL_DRIFT, _USUAL_SHARE_ERROR = 0.04, 0.04
 _LEAST_DOF = 5
+# However far the waves drift, the wanted one is the best guess. The other bears any more than this.
+_MOST_CODE_DRIFT = 0.05
 # A published share is taken to rest on about this many rows of its code.
 _PUBLISHED_ROWS = 2000
 
@@ -35,7 +37,9 @@ _PUBLISHED_ROWS = 2000
 class _Counted:
     """One wave's counts of the groups or of the codes, and their messages to the links."""
 
-    def __init__(self, key: Array, n_keys: int, wave: Wave | None, is_used: Array) -> None:
+    def __init__(
+        self, key: Array, n_keys: int, wave: Wave | None, is_used: Array, is_wanted: bool
+    ) -> None:
         self.key, self.message = key, Gammas(*np.zeros((2, len(key))))
         self.link, self.start = sort_by_key(key, n_keys)
         self.is_counted = (np.bincount(key, is_used, n_keys) > 0) & (wave is not None)
@@ -43,7 +47,17 @@ class _Counted:
         self.sampling = _CLUSTERING * (wave.scale.design_effect if wave else 1)
         usual = self.rows.sum() / max(self.is_counted.sum(), 1)
         # Large codes drift less, in proportion: the variance grows with the size to the power 1.5.
-        self.drifting = np.sqrt((self.rows + max(0.5, 1e-3 * usual)) * usual) / 2
+        size = self.rows + max(0.5, 1e-3 * usual)
+        self.drifting, self.is_wanted = np.sqrt(size * usual) / 2, is_wanted
+        self.most_drift = _MOST_CODE_DRIFT * np.where(self.rows > 0, self.rows + 0.5, size)
+
+    def dispersion(self, drift: float) -> Array:
+        """Return each count's variance over its mean."""
+        if self.is_wanted:
+            return np.asarray(self.sampling + np.minimum(drift * self.drifting, self.most_drift))
+        return np.asarray(
+            self.sampling + max(drift, 2 * (drift - _MOST_CODE_DRIFT)) * self.drifting
+        )
 
     def sizes(self) -> Array:
         """Return each key's share of the wave, divided equally among its links."""
@@ -52,7 +66,7 @@ class _Counted:
 
     def margin(self, drift: float) -> Margin:
         """Return the counts that are worth as much, with no drift or design effect."""
-        worth = self.is_counted / (self.sampling + drift * self.drifting)
+        worth = self.is_counted / self.dispersion(drift)
         return Margin(self.start, self.link, self.rows * worth, self.rows.sum() * worth)
 
     def misfit(self, belief: Gammas, drift: float) -> Array:
@@ -62,9 +76,7 @@ class _Counted:
         unsure = mass**2 / np.maximum(belief.shape - self.message.shape, 0.05)
         doubt = np.bincount(self.key, unsure, len(count)) * exposure**2
         deviance = 2 * (count * np.log(ratio(count, expected) + 1e-300) - count + expected)
-        part = np.clip(expected - 0.5, 0, 1) * (
-            1 - self.sampling / (self.sampling + drift * self.drifting)
-        )
+        part = np.clip(expected - 0.5, 0, 1) * (1 - self.sampling / self.dispersion(drift))
         return np.array([deviance @ part, ratio(expected, expected + doubt) @ part])
 
 
@@ -116,14 +128,20 @@ class _Published:
         return Gammas(shape, shape / expected)
 
 
-def _wanted_wave(margins: Margins) -> Wave | None:
-    """Return the wanted wave. Dual-coded rows are part of it, if it has other rows."""
-    if margins.given or not (margins.targets and margins.dual):
-        return margins.given or margins.targets
-    rows = margins.targets.rows
-    return replace(
-        margins.targets, rows=rows + np.bincount(margins.links.code, margins.dual.rows, len(rows))
-    )
+def _wanted_waves(margins: Margins) -> list[Wave | None]:
+    """Return what the wanted wave may be: with the dual-coded rows, or without them.
+
+    Dual-coded rows that are unlike the others were chosen by group, from this wave or beside it.
+    """
+    targets, dual = margins.targets, margins.dual
+    if margins.given or not (targets and dual):
+        return [margins.given or targets]
+    own = np.bincount(margins.links.code, dual.rows, len(targets.rows))
+    whole = replace(targets, rows=targets.rows + own)
+    part = own.sum() / whole.rows.sum()
+    chi_squared = ratio((own - part * whole.rows) ** 2, part * (1 - part) * whole.rows).sum()
+    dof = np.count_nonzero(whole.rows) * dual.scale.design_effect
+    return [whole] if chi_squared < _CLUSTERING * (dof + 3) else [targets, whole]
 
 
 def _dual_message(links: Links, dual: Wave | None, mass: Array) -> Gammas:
@@ -137,26 +155,48 @@ def _dual_message(links: Links, dual: Wave | None, mass: Array) -> Gammas:
 
 def fit_prior(margins: Margins, drift: float | None) -> Prior:
     """Return the posterior mean of each link's share. `drift` is measured if it is None."""
-    links, share, targets = margins.links, margins.share, _wanted_wave(margins)
+    links, share, has_targets = margins.links, margins.share, margins.given or margins.targets
     sources = None if drift == math.inf else margins.sources
-    if share is not None and not (
-        targets or margins.dual or (sources and margins.is_share_reversed)
-    ):
+    is_informed = has_targets or margins.dual or (sources and margins.is_share_reversed)
+    if share is not None and not is_informed:
         origin = "the crosswalk's published shares"
         if margins.is_share_reversed:
             origin += ", turned round as if all codes were of one size"
         return Prior(links.shares(share), origin=origin)
-    is_used = ~links.is_dead_end[links.group]
-    if not is_used.any():
+    if links.is_dead_end.all():
         return Prior(links.shares(np.ones(len(links))), origin="no links")
+    fits = (_propagate(margins, sources, targets, drift) for targets in _wanted_waves(margins))
+    mass, posterior, dof = min(fits, key=lambda fit: fit[1].drift)
+    if drift is None and has_targets and sources:
+        margins.note(_describe_drift(posterior.drift, dof))
+    elif (
+        drift is None and has_targets and not margins.dual and share is None and links.shares_codes
+    ):
+        margins.note(
+            "Some codes are candidates of several groups. Pass the rows to be recoded as "
+            "`apply_to`, and auto's weights will fit the totals of both waves."
+        )
+    coverage = None
+    if margins.are_links_learnt and margins.dual:
+        coverage = estimate_coverage(links, margins.dual)
+    origin = _describe_sources(margins, sources)
+    return Prior(links.shares(mass), posterior=posterior, coverage=coverage, origin=origin)
+
+
+def _propagate(
+    margins: Margins, sources: Wave | None, targets: Wave | None, drift: float | None
+) -> tuple[Array, Posterior, float]:
+    """Return the mean masses, their posterior, and the degrees of freedom that measured drift."""
+    links, share = margins.links, margins.share
+    is_used = ~links.is_dead_end[links.group]
     is_real = links.code < len(links.targets)
-    groups = _Counted(links.group, links.n_groups, sources, is_used)
-    codes = _Counted(links.code, len(links.targets) + 1, targets, is_real)
+    groups = _Counted(links.group, links.n_groups, sources, is_used, is_wanted=False)
+    codes = _Counted(links.code, len(links.targets) + 1, targets, is_real, is_wanted=True)
     guess = _first_guess(margins, groups, codes)
     key = links.code if margins.is_share_reversed else links.group
     expecting = _Traits(links, is_used, guess) if share is None else _Published(share, key)
     has_waves = sources is not None and targets is not None
-    variance = _USUAL_DRIFT if drift is None or not has_waves else drift**2
+    variance = _USUAL_DRIFT if drift is None or not has_waves else min(drift, 1e3) ** 2
     prior, dof = Gammas(np.ones(len(links)), 1 / guess), 0.0
     belief = Gammas(prior.shape.copy(), prior.rate.copy())
     for sweep in range(_SWEEPS):
@@ -178,21 +218,7 @@ def fit_prior(margins: Margins, drift: float | None) -> Prior:
             variance = (deviance * variance + _USUAL_DRIFT) / (dof + 1)
     by_group, by_code = counted
     posterior = Posterior(*_product(prior, dual), *by_group[2:], *by_code[2:], math.sqrt(variance))
-    if has_waves and drift is None:
-        margins.note(_describe_drift(posterior.drift, dof))
-    elif drift is None and targets and not margins.dual and share is None and links.shares_codes:
-        margins.note(
-            "Some codes are candidates of several groups. Pass the rows to be recoded as "
-            "`apply_to`, and auto's weights will fit the totals of both waves."
-        )
-    return Prior(
-        links.shares(belief.shape / belief.rate),
-        posterior=posterior,
-        coverage=estimate_coverage(links, margins.dual)
-        if margins.are_links_learnt and margins.dual
-        else None,
-        origin=_describe_sources(margins, sources),
-    )
+    return belief.shape / belief.rate, posterior, dof
 
 
 def _product(*factors: Gammas) -> Gammas:
@@ -213,7 +239,7 @@ def _first_guess(margins: Margins, groups: _Counted, codes: _Counted) -> Array:
 
 
 def _describe_drift(drift: float, dof: float) -> str:
-    if dof < _LEAST_DOF:
+    if dof < _LEAST_DOF and drift < 1:
         return (
             f"So few codes cannot show how far the waves drift, so about {drift:.0%} was assumed. "
             "If the rows to be recoded are of another population, say so with Auto(drift=)."
@@ -231,4 +257,4 @@ def _describe_sources(margins: Margins, sources: Wave | None) -> str:
         margins.share is not None and "the crosswalk's published shares",
     ]
     *others, last = [text for text in used if text] or ["the links alone"]
-    return f"the counts of {', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} and {last}" if others else last

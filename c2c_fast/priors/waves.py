@@ -8,6 +8,8 @@ from c2c_fast.kernels import Array
 
 # The smallest figure of a table that is no tally is taken to stand for this many units.
 _UNITS_IN_SMALLEST = 1000
+# Among fewer figures, 1, 2 and 3 of a unit are more likely round numbers than a tally.
+_LEAST_TALLIED = 10
 
 
 @dataclass(frozen=True)
@@ -21,13 +23,15 @@ class Scale:
     @classmethod
     def of_table(cls, totals: Array) -> "Scale":
         """Take sums as exact, unless the smallest are 1, 2 and 3 of a unit, as in a tally."""
-        multiples = totals[totals > 0] / (smallest := float(totals[totals > 0].min()))
+        totals = totals[totals > 1e-12 * totals.max()]
+        multiples = totals / (smallest := float(totals.min()))
         few = multiples[multiples < 10.5]
         is_tally = np.allclose(few, few.round(), 1e-3) and {2, 3} <= set(few.round())
-        return cls(smallest if is_tally else smallest / _UNITS_IN_SMALLEST, is_table=True)
+        units = 1 if is_tally and len(totals) >= _LEAST_TALLIED else _UNITS_IN_SMALLEST
+        return cls(smallest / units, is_table=True)
 
     @classmethod
-    def of_rows(cls, rows: Array, weight: Array, squares: float) -> "Scale":
+    def of_rows(cls, rows: Array, weight: Array, squares: float, is_weighted: bool) -> "Scale":
         """Judge from each code's rows and weight, and the sum of all rows' squared weights.
 
         In a survey a large code has many rows. In a table of sums it has large weights.
@@ -36,7 +40,10 @@ class Scale:
         if not len(rows):
             return cls()
         size, mean_weight = np.log(weight), np.log(weight / rows)
-        if mean_weight.std() > (1e-6 if np.ptp(rows) == 0 else 0.7):
+        is_grid = np.median(rows) == rows.max()  # Most codes have a row for every cell.
+        if is_weighted and is_grid and (rows.max() == 1 or mean_weight.std() > 1e-6):
+            return cls.of_table(weight)
+        if mean_weight.std() > 0.7:
             by_rows = np.cov(size, np.log(rows))[0]
             if by_rows[1] < by_rows[0] / 2:
                 return cls.of_table(weight)

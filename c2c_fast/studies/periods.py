@@ -95,4 +95,8 @@ def pool_periods(periods: Sequence[Any], n_rows: Mapping[Any, int]) -> list[list
             size = 0
         waves[-1].append(period)
         size += n_rows[period]
+    if len(waves) > 1 and 4 * size < sum(n_rows[period] for period in waves[-2]):
+        gap = _moment(waves[-1][0]) - _moment(waves[-2][-1]) if is_dated else datetime.timedelta()
+        if abs(gap.days) < 365:  # A remainder is too small to stand alone.
+            waves[-2:] = [waves[-2] + waves[-1]]
     return waves

@@ -1,5 +1,6 @@
 """The default method: one prior from every source, plus evidence as far as it is borne out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +47,8 @@ class Auto(Method):
         classifier. Each is weighed like the built-in evidence, on the same prior.
     drift
         How far a code of average size differs between the waves, as 0.2 for 20%. By default it is
-        measured. With ``math.inf``, the totals of the rows to be recoded are ignored.
+        measured. With ``math.inf`` the rows to be recoded are another population: their totals are
+        ignored, and a number is rescaled only if most of it is out of the training range.
     sample_rows
         The most training rows that tuning and `learners` hold in memory. Counts and means use all.
     """
@@ -76,7 +78,7 @@ class Auto(Method):
         seed, most_rows = training.seed, self.sample_rows
         drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
         sample, fold = drawn.shuffled(seed, _N_FOLDS)
-        transfer = check_transfer(training, prior, sample, fold)
+        transfer = check_transfer(training, prior, sample, fold, self.drift != math.inf)
         adapt = transfer.of_training or _unchanged
         scale = RankScale.of((sample := adapt(sample)).numbers)
         built_in = _choose_learners(training, with_skills=not transfer.mutes_skills)

@@ -5,7 +5,7 @@ column should look like there, and how well it should tell the groups apart.
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -28,9 +28,10 @@ from c2c_fast.methods.token_tables import Sparse, count_tokens, token_columns
 from c2c_fast.priors.margins import Prior
 
 _LEAST_ROWS = 50
-# A column is on another scale if this share of it is out of range, or if both of its ends have
-# moved the same way by this many standard deviations.
-_OUT_OF_RANGE, _LEAST_SHIFT = 0.1, 0.1
+# A column is on another scale if most of it is out of range, or if both of its ends have moved the
+# same way by this many standard deviations: about equally far, unless this share is out of range.
+_LEAST_SHIFT, _OUT_OF_RANGE = 0.1, 0.1
+_MOST_STRATA = 32
 # A column does not hold if it says clearly less of the groups than this part of what it should.
 _LEAST_SIGNAL = 0.35
 
@@ -75,6 +76,13 @@ class Transfer:
     mutes_skills: bool = False
 
 
+def _pick_by_weight(weight: Array) -> Array:
+    """Return the places of as many equal rows as the weighted ones are worth."""
+    n_rows = round(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0
+    steps = (np.arange(n_rows) + 0.5) / n_rows * weight.sum()
+    return np.asarray(np.searchsorted(np.cumsum(weight), steps))
+
+
 def _draw_like(
     group: Array, pool: LabelledRows, links: Links, prior: Prior, random: np.random.Generator
 ) -> tuple[Array, LabelledRows]:
@@ -85,20 +93,39 @@ def _draw_like(
     label = links.label[batch.link_at(pair)]
     size = np.diff(start)[label]
     drawn = np.flatnonzero(size)
-    place = start[label[drawn]] + (random.random(len(drawn)) * size[drawn]).astype(np.intp)
-    return drawn, pool.take(order[place])
+    reached = np.append(0, np.cumsum(pool.weight[order]))
+    first, end = start[label[drawn]], start[label[drawn] + 1]
+    place = np.searchsorted(reached, random.uniform(reached[first], reached[end]), "right") - 1
+    return drawn, pool.take(order[place.clip(first, end - 1)])
 
 
-def _is_rescaled(values: Array, expected: Array) -> bool:
+def _match_strata(like: LabelledRows, rows: LabelledRows, numbers: Sequence[int]) -> LabelledRows:
+    """Rake rows to others' levels and some of their numbers, since a subgroup shifts the rest."""
+    strata: list[Sequence[Array]] = list(zip(like.levels.T, rows.levels.T, strict=True))
+    for at in numbers:
+        values = like.numbers[:, at], rows.numbers[:, at]
+        edges = np.unique(np.quantile(np.nan_to_num(values[0]), np.linspace(0, 1, 11)[1:-1]))
+        strata.append(tuple(np.where(np.isnan(own), -1, np.digitize(own, edges)) for own in values))
+    strata = [(own + 1, other + 1) for own, other in strata if own.max() < _MOST_STRATA]
+    weight = np.ones(len(like))
+    for own, other in strata * 3:
+        have = np.bincount(own, weight, _MOST_STRATA + 1)
+        wanted = np.bincount(other, minlength=len(have))[: len(have)]
+        if wanted[1:].any():  # Missing values, in stratum 0, say nothing of who the rows are.
+            factor = (wanted + 0.5) / wanted[1:].sum() / (have + 0.5) * have[1:].sum()
+            weight *= np.where(own > 0, factor[own], 1)
+    return like.take(_pick_by_weight(weight))
+
+
+def _is_rescaled(values: Array, expected: Array, is_one_population: bool) -> bool:
     """Tell a change of scale, which moves both ends, from a subgroup, which cuts one off."""
     # Zero stays zero on most scales, and would hold one end still.
     values, expected = (np.sort(each[(each != 0) & ~np.isnan(each)]) for each in (values, expected))
     if min(len(values), len(expected)) < _LEAST_ROWS:
         return False
-    if np.mean((values < expected[0]) | (values > expected[-1])) > _OUT_OF_RANGE + 3 / len(
-        expected
-    ):
-        return True
+    outside = float(np.mean((values < expected[0]) | (values > expected[-1])))
+    if outside > 0.5 or not is_one_population:
+        return outside > 0.5
     normal, ends = NormalDist(), np.array([0.05, 0.95])
 
     def scores(sample: Array) -> Array:
@@ -109,7 +136,9 @@ def _is_rescaled(values: Array, expected: Array) -> bool:
     shift = scores(values) - scores(expected)
     least, most = np.sort(np.abs(shift))
     is_clear = least > max(_LEAST_SHIFT, 6 / np.sqrt(min(len(values), len(expected))))
-    return bool(is_clear and shift.prod() > 0 and least > 0.4 * most)
+    return bool(
+        is_clear and shift.prod() > 0 and least > (0.15 if outside > _OUT_OF_RANGE else 0.4) * most
+    )
 
 
 def _match_ranks(values: Array, expected: Array) -> tuple[Array, Array]:
@@ -170,11 +199,35 @@ def _fails(
     return np.asarray((room > 0.5) & (least > 0) & (found + 2 * error < least))
 
 
-def check_transfer(training: Training, prior: Prior, sample: LabelledRows, fold: Array) -> Transfer:
+def _find_scales(
+    rows: LabelledRows, like: LabelledRows, is_one_population: bool
+) -> dict[int, tuple[Array, Array]]:
+    """Return a map for each number whose shift the other columns do not explain."""
+
+    def rescaled(like: LabelledRows, columns: Iterable[int]) -> list[int]:
+        return [
+            at
+            for at in columns
+            if _is_rescaled(rows.numbers[:, at], like.numbers[:, at], is_one_population)
+        ]
+
+    every = range(rows.numbers.shape[1])
+    if shifted := rescaled(like, every):
+        matched = _match_strata(like, rows, [at for at in every if at not in shifted])
+        like = matched if len(matched) >= 2 * _LEAST_ROWS else like
+    return {
+        at: _match_ranks(rows.numbers[:, at], like.numbers[:, at]) for at in rescaled(like, shifted)
+    }
+
+
+def check_transfer(
+    training: Training, prior: Prior, sample: LabelledRows, fold: Array, is_one_population: bool
+) -> Transfer:
     """Compare a sample of the training rows with the rows to be recoded, and note what differs."""
     rows = training.others()
     if rows is None or len(rows) < _LEAST_ROWS:
         return Transfer()
+    rows = rows.take(_pick_by_weight(rows.weight))
     links, encoder, random = training.links, training.encoder, np.random.default_rng(training.seed)
     numbers, levels = (encoder[name].columns for name in FEATURES)
     raw = [column.name for column in encoder["raw"].columns]
@@ -197,8 +250,7 @@ def check_transfer(training: Training, prior: Prior, sample: LabelledRows, fold:
         )
 
     drawn, like = _draw_like(rows.label, sample, links, prior, random)
-    pairs = enumerate(zip(rows.numbers[drawn].T, like.numbers.T, strict=True))
-    maps = {at: _match_ranks(*own) for at, own in pairs if _is_rescaled(*own)}
+    maps = _find_scales(rows.take(drawn), like, is_one_population)
 
     drawn, like = _draw_like(
         rows.label, sample.take(np.flatnonzero(fold < 2)), links, prior, random
@@ -221,7 +273,8 @@ def check_transfer(training: Training, prior: Prior, sample: LabelledRows, fold:
     if rescaled := [numbers[at].name for at in maps if at not in constant]:
         training.margins.note(
             f"In the rows to be recoded, {listed(rescaled)} is on another scale, so auto goes by "
-            "its ranks there. Fit again for rows on any other scale."
+            "its ranks there. Fit again for rows on any other scale. If these rows are a subgroup "
+            "on the same scale, say so with Auto(drift=math.inf)."
         )
     if muted:
         training.margins.note(
