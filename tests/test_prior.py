@@ -193,3 +193,34 @@ def test_great_drift_does_not_flatten_a_split():
     )
     assert shares(model, {"code": old}, "auto")[::2].min() > 0.87
     assert drift_in(model) > 1
+
+
+def test_a_wave_may_have_whole_groups_dual_coded():
+    crosswalk = c2c.Crosswalk({"old": list("AABBC"), "new": list("xyyzu")})
+    dual = pl.DataFrame({"old": "A", "new": ["x", "y"] * 2000})
+    others = pl.DataFrame({"new": repeated(y=1000, z=3000, u=2000)["code"]})
+    rows = {"old": repeated(A=4000, B=4000, C=2000)["code"]}
+    model = c2c.Recoder("old", "new", crosswalk).fit(
+        pl.concat([dual, others], how="diagonal"), rows
+    )
+    assert shares(model, {"old": ["B"]}, "auto")[0] == pytest.approx(0.25, abs=0.01)
+    assert model.scorers["auto"].prior.posterior.drift < 0.15
+
+
+def test_a_ragged_table_is_told_from_a_survey():
+    cells = np.random.default_rng(0).integers(1, 9, TRAIN.height)
+    ragged = TRAIN.with_columns(
+        cell=pl.lit(cells) % (1 + pl.col("code").str.slice(1).cast(int) % 5)
+    )
+    assert "table of sums" in fit(sums(ragged, "cell"), None, weight="n").notes[-1]
+    survey = TRAIN.with_columns(n=np.random.default_rng(0).lognormal(0, 1.5, TRAIN.height))
+    assert "table of sums" not in fit(survey, None, weight="n").notes[-1]
+
+
+def test_unequal_weights_are_worth_fewer_rows():
+    def share_of_x(weights):
+        train = {"code": ["x"] * 40 + ["y"] * 4, "w": weights * 22}
+        recoder = c2c.Recoder(crosswalk=c2c.Crosswalk(OVERLAP.pairs[:2]), weight="w")
+        return shares(recoder.fit(train), A, "auto")[0]
+
+    assert share_of_x([1, 100]) < share_of_x([1, 1]) - 0.01

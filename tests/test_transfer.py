@@ -63,6 +63,13 @@ class TestSubgroups:
         assert self.is_rescaled(rows, weight="w")
         assert not self.is_rescaled(rows.with_columns(w=12 - 11 * pl.col("degree")), weight="w")
 
+    def test_the_training_rows_count_by_their_weights_too(self):
+        is_kept = pl.col("degree") | (pl.int_range(pl.len()) % 12 == 0)
+        train = self.with_degrees(TRAIN).filter(is_kept).with_columns(w=12 - 11 * pl.col("degree"))
+        assert "another scale" not in " ".join(
+            fit(self.with_degrees(ROWS), train, weight="w").notes
+        )
+
     def test_a_code_for_missing_is_no_change_of_scale(self):
         wage = pl.when(pl.int_range(pl.len()) % 6 > 0).then(WAGE).otherwise(-9)
         assert not self.is_rescaled(self.with_degrees(ROWS).with_columns(wage))
@@ -77,6 +84,12 @@ def test_a_level_that_has_changed_its_meaning_is_left_out():
     rows = ROWS.with_columns(pl.col("sex").replace({"F": "M", "M": "F"}))
     assert loss(rows) < loss(features=["wage"]) + 0.01
     assert "'sex' does not go with the codes" in " ".join(fit(rows).notes)
+
+
+def test_skills_that_have_changed_their_meaning_are_left_out():
+    train, rows = (each.with_columns(skills=pl.concat_list("truth")) for each in (TRAIN, ROWS))
+    rows = rows.with_columns(pl.col("skills").reverse())
+    assert loss(rows, train=train, features=[], skills="skills") < loss(features=[]) + 0.01
 
 
 def test_a_panel_without_an_id_is_not_learnt_by_heart():
