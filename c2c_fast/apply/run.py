@@ -34,14 +34,8 @@ class Run:
         self.step, self.model, self.schema = step, model, schema
         names.require_unrecoded(schema, step.added_names())
         model.require_columns(schema, step.methods, empty)
-        named = [
-            model.source,
-            model.id,
-            model.weight,
-            *model.encoder_for(step.methods).columns,
-            *step.columns_needed(schema),
-        ]
-        self.columns = list(dict.fromkeys(name for name in named if name and name in schema))
+        own = (name for name in step.columns_needed(schema) if name and name in schema)
+        self.columns = list(dict.fromkeys([*model.columns_for(step.methods, schema), *own]))
         self._most_rows = ROWS_PER_PART * block_factor(model, step.methods)
         if not step.visits_pairs:  # Then nothing needs to stay in the cache.
             self._most_rows *= 4

@@ -214,7 +214,7 @@ class SheetReader:
     def _parse_shares(
         self, table: pl.DataFrame, grid: Grid, column: int, separator: str | None
     ) -> pl.DataFrame:
-        # Only proportions matter, but 50% and 0.5 may stand in one column.
+        # 50% and 0.5 may stand in one column.
         is_percent = table["share"].str.ends_with("%")
         bare = table.lazy().with_columns(
             pl.col("share").str.strip_chars_end("% "),

@@ -64,7 +64,7 @@ def _locate(
     if source is None:
         return code, code, none
     group = links.sources.find(source)
-    link, single = links.find(group, np.where(code < 0, len(links.targets), code)), none.copy()
+    link, single = links.find(group, code), none.copy()
     strays = np.flatnonzero(group == len(links.sources))
     is_blank = (
         as_codes(source.gather(strays), settings.missing_codes)

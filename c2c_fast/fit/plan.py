@@ -245,10 +245,7 @@ def _with_known_totals(
     model: ModelState, methods: list[str], rows: Source, totals: Table
 ) -> ModelState:
     model.require_columns(rows.schema, methods, ())
-    used = (model.source, model.id, model.weight, *model.encoder_for(methods).columns)
-    parts = rows.partition(
-        [name for name in used if name and name in rows.schema] or [*rows.schema][:1]
-    )
+    parts = rows.partition(model.columns_for(methods, rows.schema) or [*rows.schema][:1])
     scorers = {name: meet_totals(model, name, parts, totals) for name in methods}
     note = f"With {listed(methods)}, the totals of the rows to be recoded meet the known totals."
     return replace(model, scorers=model.scorers | scorers, notes=(*model.notes, note))

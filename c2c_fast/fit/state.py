@@ -48,6 +48,11 @@ class ModelState:
             return pl.ones(frame.height, eager=True)
         return column_of(frame, self.weight).cast(pl.Float64)
 
+    def columns_for(self, methods: Iterable[str], schema: Schema) -> list[str]:
+        """Return the columns of some rows that scoring them by these methods reads."""
+        named = self.source, self.id, self.weight, *self.encoder_for(methods).columns
+        return list(dict.fromkeys(name for name in named if name and name in schema))
+
     def encoder_for(self, methods: Iterable[str]) -> Encoder:
         """Return an encoder of only the columns that these methods read."""
         return self.encoder.only({own for name in methods for own in self.scorers[name].reads})

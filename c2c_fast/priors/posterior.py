@@ -165,7 +165,9 @@ def fit_prior(margins: Margins, drift: float | None) -> Prior:
         return Prior(links.shares(share), origin=origin)
     if links.is_dead_end.all():
         return Prior(links.shares(np.ones(len(links))), origin="no links")
-    fits = (_propagate(margins, sources, targets, drift) for targets in _wanted_waves(margins))
+    # Only measured drift can choose between two readings of the wanted wave.
+    waves = _wanted_waves(margins)[: None if sources and drift is None else 1]
+    fits = (_propagate(margins, sources, targets, drift) for targets in waves)
     mass, posterior, dof = min(fits, key=lambda fit: fit[1].drift)
     if drift is None and has_targets and sources:
         margins.note(_describe_drift(posterior.drift, dof))
@@ -234,7 +236,8 @@ def _first_guess(margins: Margins, groups: _Counted, codes: _Counted) -> Array:
     if margins.share is None:
         return np.asarray(guess)
     side = codes if margins.is_share_reversed else groups
-    size = np.bincount(side.key, np.where(np.isnan(side.sizes()), guess, side.sizes()))
+    even = side.sizes()
+    size = np.bincount(side.key, np.where(np.isnan(even), guess, even))
     return np.asarray(size[side.key] * np.maximum(margins.share, 1e-6))
 
 

@@ -215,7 +215,7 @@ class _Revision:
     def train(self) -> Frame:
         return self.rows_of(*self.wanted[: None if self.on_all else 1])
 
-    @property
+    @cached
     def adapting(self) -> dict[str, Method]:
         """The methods whose evidence is fitted to each wave that they recode."""
         return {

@@ -1,5 +1,6 @@
 """Carry a study's rows across its fitted revisions, batch by batch."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +21,7 @@ from c2c_fast.errors import counted, logger
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets
-from c2c_fast.parallel.machine import map_in_threads, require_memory
+from c2c_fast.parallel.machine import cached, map_in_threads, require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, stream, with_positions
 from c2c_fast.studies.periods import is_in_periods
 
@@ -194,12 +195,15 @@ class Study:
                     counted(counts["changed"], "row"),
                 )
 
-    def _run(self, model: ModelState) -> Run:
-        return Run(Candidates(model, model.default_method), self.input_schema)
+    @cached
+    def _runs(self) -> dict[ModelState, Run]:
+        """A run for each model, whose tables then serve every batch."""
+        models = dict.fromkeys(itertools.chain(self.models, *(own.models for own in self.routes)))
+        return {own: Run(Candidates(own, own.default_method), self.input_schema) for own in models}
 
     def _crossings(self) -> list[Crossing]:
         return [
-            Crossing(self._run(model), panel, Diagnostics(model), [])
+            Crossing(self._runs[model], panel, Diagnostics(model), [])
             for model, panel in zip(self.models, self.panels, strict=True)
         ]
 
@@ -219,7 +223,7 @@ class Study:
                 )
             elif len(place):
                 path = [
-                    replace(each, run=self._run(model))
+                    replace(each, run=self._runs[model])
                     for each, model in zip(crossings, route.models, strict=False)
                 ]
                 carried = carry(own, path[::-1])
