@@ -37,9 +37,10 @@ if TYPE_CHECKING:
     from c2c_fast.metrics.class_stats import class_stats
     from c2c_fast.model import Model, load
     from c2c_fast.recoder import Recoder
-    from c2c_fast.studies.breaks import breaks, plot_breaks
+    from c2c_fast.studies.breaks import breaks
     from c2c_fast.studies.harmonize import harmonize
     from c2c_fast.studies.inference import correct_df, pool_draws
+    from c2c_fast.studies.plot import plot_breaks
     from c2c_fast.studies.weights import cross, prune
 
 __all__ = [
@@ -100,7 +101,7 @@ _HOMES = {
     "class_stats": "metrics.class_stats",
     "Report": "evaluate.report",
     "breaks": "studies.breaks",
-    "plot_breaks": "studies.breaks",
+    "plot_breaks": "studies.plot",
     "harmonize": "studies.harmonize",
     "correct_df": "studies.inference",
     "pool_draws": "studies.inference",

@@ -8,7 +8,8 @@ from typing import Any, overload
 
 import polars as pl
 
-from c2c_fast.apply.run import apply, make_step
+from c2c_fast.apply.request import Names, Request
+from c2c_fast.apply.run import apply
 from c2c_fast.encoding.frames import EagerTable, Table, as_eager, as_frame
 from c2c_fast.errors import counted
 from c2c_fast.evaluate.report import Report
@@ -43,7 +44,7 @@ class Model(ModelState):
         return "\n".join([f"<Model: {sizes}; methods {', '.join(self.methods)}>", *self.notes])
 
     def _apply(self, rows: Table, how: str, method: str | None, **options: Any) -> Frame:
-        return apply(make_step(self, how, method, **options), as_frame(rows, "rows"))
+        return apply(Request(how, method, **options).step(self), as_frame(rows, "rows"))
 
     @overload
     def expand(
@@ -95,16 +96,32 @@ class Model(ModelState):
 
     @overload
     def draw(
-        self, rows: pl.LazyFrame, method: str | None = ..., seed: int = ...
+        self,
+        rows: pl.LazyFrame,
+        method: str | None = ...,
+        seed: int = ...,
+        imputations: int | None = ...,
     ) -> pl.LazyFrame: ...
     @overload
-    def draw(self, rows: EagerTable, method: str | None = ..., seed: int = ...) -> pl.DataFrame: ...
-    def draw(self, rows: Table, method: str | None = None, seed: int = 0) -> Frame:
+    def draw(
+        self,
+        rows: EagerTable,
+        method: str | None = ...,
+        seed: int = ...,
+        imputations: int | None = ...,
+    ) -> pl.DataFrame: ...
+    def draw(
+        self, rows: Table, method: str | None = None, seed: int = 0, imputations: int | None = None
+    ) -> Frame:
         """Return each row with one sampled code, in the columns of `predict`.
 
         A draw depends only on the seed and the row's `id`, or its position if it has none.
+
+        With `imputations`, each row comes that many times, with its position as ``index_c2c`` and
+        an ``imputation_c2c`` from 1. Each imputation has its own draw of the model, so Rubin's
+        rules, as in `c2c.pool_draws`, cover the model's error.
         """
-        return self._apply(rows, "draw", method, seed=seed)
+        return self._apply(rows, "draw", method, seed=seed, imputations=imputations)
 
     @overload
     def totals(
@@ -131,9 +148,95 @@ class Model(ModelState):
     ) -> Frame:
         """Return the weighted count ``n_c2c``, and the weighted sum of `values`, by `by` and code.
 
-        Unmatched rows count under a null code, and a missing value adds nothing.
+        Unmatched rows count under a null code, and a missing value adds nothing. A sum of
+        nothing but missing values is null. For means and errors, use `estimate`.
         """
         return self._apply(rows, "totals", method, by=by, values=values)
+
+    @overload
+    def estimate(
+        self,
+        rows: pl.LazyFrame,
+        by: Names = ...,
+        values: Names = ...,
+        *,
+        census: bool = ...,
+        replicates: Names = ...,
+        replicate_scale: float | None = ...,
+        strata: Names = ...,
+        cluster: Names = ...,
+        confidence: float = ...,
+        method: str | None = ...,
+    ) -> pl.LazyFrame: ...
+    @overload
+    def estimate(
+        self,
+        rows: EagerTable,
+        by: Names = ...,
+        values: Names = ...,
+        *,
+        census: bool = ...,
+        replicates: Names = ...,
+        replicate_scale: float | None = ...,
+        strata: Names = ...,
+        cluster: Names = ...,
+        confidence: float = ...,
+        method: str | None = ...,
+    ) -> pl.DataFrame: ...
+    def estimate(
+        self,
+        rows: Table,
+        by: Names = (),
+        values: Names = (),
+        *,
+        census: bool = False,
+        replicates: Names = None,
+        replicate_scale: float | None = None,
+        strata: Names = None,
+        cluster: Names = None,
+        confidence: float = 0.95,
+        method: str | None = None,
+    ) -> Frame:
+        """Return counts, shares, totals and means by `by` and code, with their errors.
+
+        Each row has a ``statistic`` and its ``variable``, the ``estimate``, its standard error
+        ``se``, the part ``se_recoding`` that recoding adds, and the interval from ``low`` to
+        ``high``. ``in_model`` is false if a `by` or value column was no evidence for the model:
+        it is then tied to the new code only through the old one, which no interval covers.
+
+        Parameters
+        ----------
+        rows
+            The rows to be recoded. They are a sample, unless they are a table of sums.
+        by
+            Columns to group by. A share is a code's part of its `by` group.
+        values
+            Numeric columns to total and average, each over the rows that have it.
+        census
+            Estimate the figures of these very rows, and not of a population behind them.
+        replicates, replicate_scale
+            Columns of replicate weights, or a pattern such as ``"repwt*"``, and the factor of
+            their summed squares: 4/80 for the ACS.
+        strata, cluster
+            The columns of the design. By default the model's `id` is the cluster.
+        confidence
+            The intervals' level.
+        method
+            Only ``auto`` knows its error. With others, errors that depend on it are null.
+
+        Examples
+        --------
+        >>> from c2c_fast import Crosswalk, Recoder
+        >>> crosswalk = Crosswalk({"old": ["A", "B"], "new": ["x", "y"]})
+        >>> model = Recoder(crosswalk=crosswalk).fit({"code": ["x", "y"]})
+        >>> table = model.estimate({"code": ["A", "A", "A", "B"]})
+        >>> table.select("g_new_c2c", "statistic", "estimate", "se").rows()[:2]
+        [('x', 'count', 3.0, 1.0), ('x', 'share', 0.75, 0.25)]
+        """
+        return self._apply(
+            rows, "estimate", method, by=by, values=values, census=census, replicates=replicates,
+            replicate_scale=replicate_scale, strata=strata, cluster=cluster, confidence=confidence,
+        )  # fmt: skip
 
     @overload
     def explain(self, rows: pl.LazyFrame, method: str | None = ...) -> pl.LazyFrame: ...

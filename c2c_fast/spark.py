@@ -1,6 +1,7 @@
 """Fit and apply models on Spark. The statistics are those of one machine, run per partition."""
 
 import functools
+import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
+from c2c_fast.apply.cells import Summary
 from c2c_fast.apply.diagnostics import Diagnostics
-from c2c_fast.apply.run import Run, make_step
+from c2c_fast.apply.request import Request
+from c2c_fast.apply.run import Run
 from c2c_fast.apply.steps import Candidates, Expand, Step
 from c2c_fast.encoding.frames import Table, as_frame, column_of
 from c2c_fast.errors import InputError, import_extra, listed, require_choice
@@ -21,7 +24,7 @@ from c2c_fast.parallel.partitions import Partitions, Source, as_source
 from c2c_fast.parallel.streams import ROWS_PER_PART
 from c2c_fast.recoder import Recoder
 
-__all__ = ["apply", "fit", "totals"]
+__all__ = ["apply", "estimate", "fit", "totals"]
 
 pa = import_extra("pyarrow", "spark", "Running on Spark")
 sql = import_extra("pyspark.sql", "spark", "Running on Spark")
@@ -41,6 +44,7 @@ def apply(
     seed: int = 0,
     prune: str | None = None,
     threshold: float = 0.5,
+    imputations: int | None = None,
 ) -> SparkFrame:
     """Return `Model.expand`, `predict` or `draw` of a Spark DataFrame, as another.
 
@@ -55,12 +59,14 @@ def apply(
             "On Spark a row has no fixed position, so a draw needs an id. Fit the model with "
             "`id`, and keep that column in the rows."
         )
-    step = make_step(model, how, method, seed=seed, prune=prune, threshold=threshold)
+    step = Request(how, method, seed, prune, threshold, imputations).step(model)
     if isinstance(step, Expand):
         step = Candidates(model, step.method, step.pruning)
     run = Run(step, schema)
     result_schema = run.result_schema(pl.Int64())
-    added = {name: result_schema[name] for name in step.added_names()}
+    is_repeated = names.INDEX in result_schema
+    ours = sorted(step.added_names(), key=lambda name: name != names.INDEX)
+    added = {name: result_schema[name] for name in ours}
     output = sql.types.StructType([*df.schema.fields, *_spark_fields(added)])
     layout, n_own = _arrow_schema(output), len(df.columns)
 
@@ -70,11 +76,11 @@ def apply(
             raise InputError(
                 f"Column {run.model.id!r} is null in some rows, but a draw on Spark needs an id."
             )
-        places = pl.Series(np.arange(batch.num_rows) if how == "expand" else position)
+        places = pl.Series(np.arange(batch.num_rows) if is_repeated else position)
         done = 0
         for result in run.streamed([(frame, places)], diagnostics):
             # Arrow repeats the user's columns, so that no type of theirs passes through Polars.
-            if how == "expand":
+            if is_repeated:
                 own = batch.take(result[names.INDEX].to_arrow()).columns
             else:
                 own = batch.slice(done, result.height).columns[:n_own]
@@ -98,7 +104,7 @@ def totals(
 ) -> SparkFrame:
     """Return `Model.totals` of a Spark DataFrame, as another."""
     _require_model(model)
-    step = make_step(model, "totals", method, by=by, values=values)
+    step = Request("totals", method, by=by, values=values).step(model)
     schema = _polars_schema(df)
     run = Run(step, schema)
     columns = run.result_schema()
@@ -118,6 +124,41 @@ def totals(
     )
     summed = (functions.sum(_column(name)).alias(name) for name in sums)
     return partial.groupBy(*map(_column, keys)).agg(*summed)
+
+
+def estimate(
+    model: Model,
+    df: SparkFrame,
+    by: str | Sequence[str] = (),
+    values: str | Sequence[str] = (),
+    **options: Any,
+) -> SparkFrame:
+    """Return `Model.estimate` of a Spark DataFrame, as another. It takes the same options.
+
+    The job runs at the call, and only sums reach the driver. With strata or clusters, rows are
+    shuffled so that each is in one partition, whose columns in use a worker then holds in memory.
+    """
+    _require_model(model)
+    step = Request("estimate", by=by, values=values, **options).step(model)
+    assert isinstance(step, Summary)
+    schema = _polars_schema(df)
+    rows = df.select(*map(_column, Run(step, schema).columns or df.columns[:1]))
+    if units := step.units(schema):
+        rows = rows.repartition(*map(_column, units))
+    shared = df.sparkSession.sparkContext.broadcast(step)
+
+    def take(part: pl.DataFrame) -> Any:
+        diagnostics = Diagnostics(shared.value.model)
+        sums = Run(shared.value, schema).sums(part, diagnostics)
+        diagnostics.announce(totals=False)
+        return sums
+
+    parts = _SparkParts(rows, n_rows=math.inf if units else ROWS_PER_PART)
+    table = step.conclude(parts.reduce(take, lambda *both: type(both[0]).merge(both)))
+    n_keys = len(step.by)
+    added = _spark_fields(dict(list(table.schema.items())[n_keys:]))
+    output = sql.types.StructType([*(df.schema[name] for name in step.by), *added])
+    return df.sparkSession.createDataFrame(table.to_arrow().cast(_arrow_schema(output)), output)
 
 
 def fit(
@@ -220,12 +261,12 @@ def _as_source(df: SparkFrame) -> Source:
     )
 
 
-def _regroup(batches: Iterable[Any]) -> Iterator[pl.DataFrame]:
+def _regroup(batches: Iterable[Any], least_rows: float) -> Iterator[pl.DataFrame]:
     """Join Spark's small batches, since each part's sums cost a merge."""
     held, n_rows = [], 0
     for batch in batches:
         held.append(batch)
-        if (n_rows := n_rows + batch.num_rows) >= ROWS_PER_PART:
+        if (n_rows := n_rows + batch.num_rows) >= least_rows:
             yield pl.DataFrame(pa.Table.from_batches(held))
             held, n_rows = [], 0
     if held:
@@ -236,22 +277,23 @@ def _regroup(batches: Iterable[Any]) -> Iterator[pl.DataFrame]:
 class _SparkParts:
     df: SparkFrame
     convert: Callable[[pl.DataFrame], Any] = lambda part: part
+    n_rows: float = ROWS_PER_PART  # the least in a part, unless its partition ends
 
     def map(self, convert: Callable[[Any], Any]) -> Partitions:
         earlier = self.convert
-        return _SparkParts(self.df, lambda part: convert(earlier(part)))
+        return _SparkParts(self.df, lambda part: convert(earlier(part)), self.n_rows)
 
     def reduce(
         self, take: Callable[[Any], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        convert = self.convert
+        convert, n_rows = self.convert, self.n_rows
 
         def merge_any(left: Result | None, right: Result | None) -> Result | None:
             return right if left is None else left if right is None else merge(left, right)
 
         def summarise(batches: Iterable[Any]) -> Iterator[Any]:
             summary = functools.reduce(
-                merge_any, (take(convert(part)) for part in _regroup(batches)), None
+                merge_any, (take(convert(part)) for part in _regroup(batches, n_rows)), None
             )
             yield pa.record_batch({"summary": [pickle.dumps(summary)]})
 

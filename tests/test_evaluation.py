@@ -203,3 +203,26 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(two_classes, tmp_path
 def test_wrong_splits_are_refused(two_classes, options):
     with pytest.raises(c2c.InputError):
         c2c.Recoder(None).evaluate(two_classes, **options)
+
+
+def dual_coded(n_rows, seed):
+    random = np.random.default_rng(seed)
+    group = random.integers(150, size=n_rows)
+    return pl.DataFrame({"old": group, "new": 3 * group + random.integers(3, size=n_rows)})
+
+
+@pytest.mark.filterwarnings("ignore::c2c_fast.UnmatchedWarning")
+def test_the_totals_error_of_folds_is_that_of_new_rows_and_every_row_is_scored():
+    recoder, rows = c2c.Recoder("old", "new"), dual_coded(1000, 0)
+    report = recoder.evaluate(rows, folds=5)
+    assert report.overall["n_test"].to_list() == [1000] * 3
+    assert report.groups.filter(status="fewer than 5 rows")["accuracy"].is_null().all()
+    true = recoder.fit(rows).score(dual_coded(100_000, 1)).overall["totals_error"]
+    assert_allclose(report.overall["totals_error"][1:], true[1:], rtol=0.2)
+
+
+def test_a_crosswalk_alone_gives_no_totals_error(small, two_classes):
+    report = c2c.Recoder(crosswalk=small, features="u").evaluate(two_classes)
+    assert report.overall["totals_error"].count() == 0
+    assert "totals_error" not in str(report)
+    assert "Totals error" not in report.to_html()

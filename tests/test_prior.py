@@ -6,7 +6,7 @@ import re
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from simulated import judged, make_waves, repeated, shares
 
 import c2c_fast as c2c
@@ -122,16 +122,6 @@ def test_a_hundred_rows_show_what_the_totals_force():
     assert 0.7 < shares(model, A, "auto")[0] < 1
 
 
-def test_the_posterior_is_saved(tmp_path):
-    model = fit()
-    model.save(tmp_path / "model")
-    before, after = (
-        m.scorers["auto"].prior.posterior for m in (model, c2c.load(tmp_path / "model"))
-    )
-    for name, value in vars(before).items():
-        assert_array_equal(getattr(after, name), value)
-
-
 def test_confidence_allows_for_codes_that_a_group_has_not_shown(tmp_path):
     random = np.random.default_rng(0)
 
@@ -204,7 +194,7 @@ def test_a_wave_may_have_whole_groups_dual_coded():
         pl.concat([dual, others], how="diagonal"), rows
     )
     assert shares(model, {"old": ["B"]}, "auto")[0] == pytest.approx(0.25, abs=0.01)
-    assert model.scorers["auto"].prior.posterior.drift < 0.15
+    assert int(re.search(r"about (\d+)%", " ".join(model.notes))[1]) < 15
 
 
 def test_a_ragged_table_is_told_from_a_survey():

@@ -236,7 +236,10 @@ class TestInference:
 def test_breaks(small):
     data = pl.DataFrame({"year": [1] * 2 + [2] * 4, "code": list("ABxxxz")})
     table = c2c.breaks(c2c.harmonize(data, crosswalks={2: small}, methods=[]))
-    assert table.head(2).rows() == [("x", 1, 0, 0.5, 0.75, 0.25), ("x", 2, 0.75, 0.75, 0.75, 0.25)]
+    assert table.filter(code="x")[:, :6].rows() == [
+        ("x", 1, 0, 0.5, 0.75, 0.25),
+        ("x", 2, 0.75, 0.75, 0.75, 0.25),
+    ]
     assert (
         table.group_by("period").agg(pl.col("before", "after").sum()).drop("period").rows()
         == [(1, 1)] * 2
@@ -292,7 +295,9 @@ def test_a_wave_in_the_wrong_scheme_is_refused(small):
 
 def test_breaks_match_numbers_to_padded_codes():
     crosswalk = c2c.Crosswalk({"old": ["01"], "new": ["01"]})
-    table = c2c.breaks(c2c.harmonize({"year": [1, 2], "code": [1, 1]}, crosswalks={2: crosswalk}))
+    rows = c2c.harmonize({"year": [1, 2], "code": [1, 1]}, crosswalks={2: crosswalk})
+    with pytest.warns(c2c.C2CWarning, match="No revision was found"):
+        table = c2c.breaks(rows)
     assert table.select("code", "before", "after").rows() == [("01", 1, 1)] * 2
 
 

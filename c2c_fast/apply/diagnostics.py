@@ -59,9 +59,17 @@ class _Failure:
 class Diagnostics:
     """Counts of one run. Threads add to it."""
 
-    def __init__(self, model: ModelState, continuing: "Diagnostics | None" = None) -> None:
-        """A run that is `continuing` another, such as an earlier fold, keeps its failures."""
-        self.model = model
+    def __init__(
+        self,
+        model: ModelState,
+        continuing: "Diagnostics | None" = None,
+        total: "Diagnostics | None" = None,
+    ) -> None:
+        """A run that is `continuing` another, such as an earlier fold, keeps its failures.
+
+        Whatever it counts, the `total` of several runs counts too.
+        """
+        self.model, self._total = model, total
         self.counts: defaultdict[str, float] = defaultdict(int)
         self._missed: pl.DataFrame | None = None
         self._failures: dict[str, _Failure] = continuing._failures if continuing else {}
@@ -73,16 +81,16 @@ class Diagnostics:
         with self._lock:
             for name, amount in amounts.items():
                 self.counts[name] += amount if isinstance(amount, int) else float(amount)
+        if self._total:
+            self._total.add(**amounts)
 
     def add_misses(self, values: pl.Series) -> None:
         """Record the codes of rows that have no candidate."""
         missed = values.rename("code").value_counts(name="rows").cast({"rows": pl.Int64})
+        self.add(unmatched=len(values))
         with self._lock:
-            self.counts["unmatched"] += len(values)
             if self._missed is not None:
-                # Past a first revision, numbers have become text.
-                both = pl.concat([self._missed, missed], how="vertical_relaxed")
-                missed = both.group_by("code").sum()
+                missed = pl.concat([self._missed, missed]).group_by("code").sum()
             self._missed = missed.top_k(_MOST_MISSED_CODES, by="rows")
 
     def add_failures(self, batch: Batch, scorers: Mapping[str, Scorer]) -> None:
@@ -156,21 +164,17 @@ class Diagnostics:
     def as_dict(self) -> dict[str, float]:
         """Return the figures that a scheduler would check."""
         counts = self.counts.copy()
-        figures = ["rows_in", "rows_out", "unmatched"]
-        if "method" in counts:  # Across several revisions, no one method decides a row.
-            counts["fallen_back"] = counts["frequency"] + counts["failed"]
-            figures += ["fallen_back", "single_candidate", "respelt"]
+        counts["fallen_back"] = counts["frequency"] + counts["failed"]
+        figures = ["rows_in", "rows_out", "unmatched", "fallen_back", "single_candidate", "respelt"]
         figures += ["weight_in", "weight_out", "weight_unmatched"]
         return {name: counts[name] for name in figures}
 
     def summary(self, method: str) -> str:
         """Return those figures in one line."""
         figures = self.as_dict()
-        line = "{} in, {rows_out:,} out, {unmatched:,} unmatched"
-        if "fallen_back" in figures:
-            line += ", {fallen_back:,} fallen back to frequency; {:,} by {}, "
-            line += "{single_candidate:,} with a single candidate"
-        if figures.get("respelt"):
+        line = "{} in, {rows_out:,} out, {unmatched:,} unmatched, {fallen_back:,} fallen back to "
+        line += "frequency; {:,} by {}, {single_candidate:,} with a single candidate"
+        if figures["respelt"]:
             line += ". {respelt:,} matched by letter case or zero-padding"
         rows, label = counted(figures["rows_in"], "row"), self.model.scorers[method].label or method
-        return f"{line}.".format(rows, self.counts.get("method"), label, **figures)
+        return f"{line}.".format(rows, self.counts["method"], label, **figures)

@@ -10,6 +10,8 @@ REPEATS = "rep_c2c"
 CONFIDENCE = "confidence_c2c"
 METHOD = "method_c2c"
 TOTAL = "n_c2c"
+IMPUTATION = "imputation_c2c"
+REVISIONS = "revisions_c2c"
 
 
 def weight_column(method: str) -> str:

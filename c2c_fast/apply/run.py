@@ -1,28 +1,30 @@
 """Apply a step to rows, block by block. Eager, lazy, the command line and Spark all come here."""
 
+import functools
 import logging
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
 from c2c_fast.apply.blocks import PAIRS_PER_BLOCK, Block, Part, block_factor, map_blocks
+from c2c_fast.apply.cells import Mergeable, Summary
 from c2c_fast.apply.diagnostics import DECIDERS, NO_MATCH, Diagnostics, deciders
-from c2c_fast.apply.pruning import Pruning
-from c2c_fast.apply.steps import Draw, Expand, Explain, Predict, Step
-from c2c_fast.apply.totals import Totals
-from c2c_fast.encoding.frames import Schema, as_names, empty_columns
+from c2c_fast.apply.steps import RowStep, Step
+from c2c_fast.encoding.frames import Schema, empty_columns
 from c2c_fast.encoding.misses import label_total
-from c2c_fast.errors import logger, require_choice, require_integer
-from c2c_fast.fit.state import ModelState
-from c2c_fast.methods.registry import main_method
+from c2c_fast.errors import logger
+from c2c_fast.kernels import Array
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.machine import map_in_threads, require_memory
-from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, slices, stream, with_positions
+from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, collect, stream, with_positions
 
 _STREAMED_BLOCK_BYTES = 1 << 25
+
+AnyFrame = TypeVar("AnyFrame", pl.DataFrame, pl.LazyFrame)
 
 
 class Run:
@@ -36,6 +38,7 @@ class Run:
         model.require_columns(schema, step.methods, empty)
         own = (name for name in step.columns_needed(schema) if name and name in schema)
         self.columns = list(dict.fromkeys([*model.columns_for(step.methods, schema), *own]))
+        self._copies = step.copies if isinstance(step, RowStep) else 1
         self._most_rows = ROWS_PER_PART * block_factor(model, step.methods)
         if not step.visits_pairs:  # Then nothing needs to stay in the cache.
             self._most_rows *= 4
@@ -43,25 +46,33 @@ class Run:
     def eager(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Return the whole result, having announced misses before any work."""
         diagnostics = Diagnostics(self.model)
-        parts = with_positions(slices(frame, self._most_rows))
+        parts = self.cut(frame)
         matched = list(map_in_threads(lambda part: self._match(*part, diagnostics), parts))
         diagnostics.announce()
-        if self.step.expands:
-            n_pairs = sum(int(self.model.links.size.take(part.group).sum()) for part in matched)
-            require_memory(
-                n_pairs * self._bytes_per_pair(),
-                f"A result of {n_pairs:,} rows",
-                "Stream it instead: pass a LazyFrame and call sink_parquet on the result. Or use "
-                "`totals`, `predict` or `draw`, which do not expand.",
-            )
+        self.require_room(sum(self.count_results(part.group) for part in matched))
         is_logged = logger.isEnabledFor(logging.INFO)
-        results = list(self.step.finish(self._results(matched, diagnostics, 1, is_logged)))
+        results = list(self._results(matched, diagnostics, 1, is_logged))
         result = results[0] if len(results) == 1 else pl.concat(results, rechunk=False)
         diagnostics.announce()
         if is_logged:
             diagnostics.add(rows_out=result.height)
             logger.info("%s", diagnostics.summary(self.step.method))
         return result
+
+    def count_results(self, group: Array) -> int:
+        """Return how many rows the result has for rows of these groups, if that is more."""
+        if self.step.expands:
+            return int(self.model.links.size.take(group).sum())
+        return len(group) * self._copies if self._copies > 1 else 0
+
+    def require_room(self, n_rows: int) -> None:
+        """Refuse a result that would not fit in memory."""
+        require_memory(
+            n_rows * self._bytes_per_pair(),
+            f"A result of {n_rows:,} rows",
+            "Stream it instead: pass a LazyFrame and call sink_parquet on the result. Or use "
+            "`totals`, `estimate` or `predict`, which do not expand.",
+        )
 
     def streamed(
         self,
@@ -74,9 +85,9 @@ class Run:
         With `audit`, the diagnostics also measure weight and who decided each row.
         """
         fitting = _STREAMED_BLOCK_BYTES / PAIRS_PER_BLOCK / self._bytes_per_pair()
-        size = min(fitting, 1) if self.step.expands else 1
+        size = min(fitting / self._copies, 1) if self.step.expands or self._copies > 1 else 1
         matched = (self._match(*part, diagnostics) for part in parts)
-        for result in self.step.finish(self._results(matched, diagnostics, size, audit)):
+        for result in self._results(matched, diagnostics, size, audit):
             diagnostics.add(rows_out=result.height)
             yield result
 
@@ -91,12 +102,29 @@ class Run:
 
         return as_lazy(results, self.result_schema())
 
+    def sums(self, frame: pl.DataFrame, diagnostics: Diagnostics) -> Mergeable:
+        """Return what a `Summary` keeps of some rows, to be merged with that of others."""
+        assert isinstance(self.step, Summary)
+        matched = (self._match(*part, diagnostics) for part in self.cut(frame))
+        return self.step.sum_parts(matched, functools.partial(self._score, diagnostics, 1, False))
+
+    def _narrow(self, frame: AnyFrame) -> AnyFrame:
+        if self.step.keeps_columns:
+            return frame
+        return frame.select(pl.selectors.by_name(*self.columns or list(self.schema)[:1]))
+
+    def cut(self, frame: pl.DataFrame) -> Iterable[tuple[pl.DataFrame, pl.Series]]:
+        """Cut rows into parts, with their positions."""
+        is_sorted = isinstance(self.step, Summary) and self.step.units(self.schema)
+        return self.step.cut(self._narrow(frame) if is_sorted else frame, self._most_rows)
+
     def parts(
         self, frame: pl.LazyFrame, first: int = 0
-    ) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
+    ) -> Iterable[tuple[pl.DataFrame, pl.Series]]:
         """Stream a lazy frame's rows, with their positions from `first` on."""
-        if not self.step.keeps_columns:
-            frame = frame.select(pl.selectors.by_name(*self.columns or list(self.schema)[:1]))
+        frame = self._narrow(frame)
+        if self.step.needs_all_rows(frame):
+            return self.cut(collect(frame))
         n_rows = self._most_rows * 16 // max(len(frame.collect_schema()), 16)
         return with_positions(stream(frame, max(n_rows, 1024)), first)
 
@@ -122,24 +150,46 @@ class Run:
     def _results(
         self, matched: Iterable[Part], diagnostics: Diagnostics, size: float, audit: bool
     ) -> Iterator[pl.DataFrame]:
-        step = self.step
+        step, score = self.step, functools.partial(self._score, diagnostics, size, audit)
+        if isinstance(step, Summary):
+            table = step.conclude(step.sum_parts(matched, score))
+            if audit:
+                diagnostics.add(weight_out=step.weight_in(table))
+            yield table
+            return
+        assert isinstance(step, RowStep)
 
         def work(block: Block, batch: Batch) -> pl.DataFrame:
             result = step.result(block, batch)
             if audit:
-                decider = deciders(self.model, batch, step.method)
-                by_decider = np.bincount(decider, minlength=len(DECIDERS)).tolist()
-                diagnostics.add(**dict(zip(DECIDERS, by_decider, strict=True)))
-                weight = self.model.weights_of(block.frame)
-                diagnostics.add(
-                    weight_in=weight.sum(),
-                    weight_out=step.weight_out(block, batch, result),
-                    weight_unmatched=weight.filter(decider == NO_MATCH).sum(),
-                )
+                diagnostics.add(weight_out=step.weight_out(block, batch, result))
+            return result
+
+        yield from score(matched, work)
+
+    def _score(
+        self,
+        diagnostics: Diagnostics,
+        size: float,
+        audit: bool,
+        matched: Iterable[Part],
+        work: Callable[[Block, Batch], Any],
+    ) -> Iterator[Any]:
+        step = self.step
+
+        def audited(block: Block, batch: Batch) -> Any:
+            result = work(block, batch)
+            decider = deciders(self.model, batch, step.method)
+            by_decider = np.bincount(decider, minlength=len(DECIDERS)).tolist()
+            diagnostics.add(**dict(zip(DECIDERS, by_decider, strict=True)))
+            weight = self.model.weights_of(block.frame)
+            unmatched = weight.filter(decider == NO_MATCH).sum()
+            diagnostics.add(weight_in=weight.sum(), weight_unmatched=unmatched)
             return result
 
         size = size if step.visits_pairs else math.inf
-        return map_blocks(work, matched, self.model, step.methods, diagnostics, size)
+        own = audited if audit else work
+        return map_blocks(own, matched, self.model, step.methods, diagnostics, size)
 
 
 def apply(step: Step, frame: Frame) -> Frame:
@@ -147,34 +197,3 @@ def apply(step: Step, frame: Frame) -> Frame:
     if isinstance(frame, pl.LazyFrame):
         return Run(step, frame.collect_schema()).lazy(frame)
     return Run(step, frame.schema, empty_columns(frame)).eager(frame)
-
-
-RESULTS = ("expand", "predict", "draw", "totals", "explain")
-
-
-def make_step(
-    model: ModelState,
-    how: str,
-    method: str | None = None,
-    *,
-    seed: int = 0,
-    by: str | Sequence[str] = (),
-    values: str | Sequence[str] = (),
-    prune: str | None = None,
-    threshold: float = 0.5,
-) -> Step:
-    """Return the step for one of the `RESULTS`."""
-    require_choice("how", how, RESULTS)
-    name = model.method(method)
-    if how == "expand" and prune is not None:
-        return Expand(
-            model, model.method(method or main_method(model.scorers)), Pruning(prune, threshold)
-        )
-    if how == "expand":
-        return Expand(model, name)
-    if how == "draw":
-        require_integer("seed", seed, 0)
-        return Draw(model, name, seed)
-    if how == "totals":
-        return Totals(model, name, as_names(by, "by"), as_names(values, "values"))
-    return Predict(model, name) if how == "predict" else Explain(model, name)

@@ -1,7 +1,7 @@
 """The results of applying a model, each a short function of a block's probabilities."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -13,12 +13,14 @@ from c2c_fast.apply.blocks import Block
 from c2c_fast.apply.diagnostics import BY_METHOD, DECIDERS, FAILED, deciders
 from c2c_fast.apply.pruning import Pruning
 from c2c_fast.encoding.frames import Schema, gather
+from c2c_fast.errors import InputError
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
 from c2c_fast.kernels.pairs import owners, pick_best, pick_random, safe_log
-from c2c_fast.methods.scorer import Batch
+from c2c_fast.methods.scorer import Batch, Scorer
 from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.streams import slices, with_positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,17 +52,31 @@ class Step(ABC):
     def added_names(self) -> list[str]:
         """Return the names of the columns that it adds to the input's."""
 
+    def needs_all_rows(self, frame: pl.LazyFrame) -> bool:
+        """Tell whether it must `cut` all rows at once, and so cannot stream them."""
+        return False
+
+    def cut(self, frame: pl.DataFrame, n_rows: int) -> Iterable[tuple[pl.DataFrame, pl.Series]]:
+        """Cut rows into parts, each with its rows' positions."""
+        return with_positions(slices(frame, n_rows))
+
+
+@dataclass(frozen=True, eq=False)
+class RowStep(Step):
+    """A result in which each row has rows of its own, so that blocks' results are stacked."""
+
+    @property
+    def copies(self) -> int:
+        """The number of rows that it gives for each row, or for each pair if it expands."""
+        return 1
+
     @abstractmethod
     def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         """Return the result for a block."""
 
-    def finish(self, results: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        """Combine the blocks' results, where that takes more than stacking them."""
-        return results
-
     def weight_out(self, block: Block, batch: Batch, result: pl.DataFrame) -> float:
         """Measure the survey weight that a block's result holds."""
-        return float(self.model.weights_of(result).sum())
+        return float(self.model.weights_of(result).sum()) / self.copies
 
 
 def as_column(name: str, values: Array, may_have_nan: bool = True) -> pl.Series:
@@ -69,7 +85,7 @@ def as_column(name: str, values: Array, may_have_nan: bool = True) -> pl.Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Expand(Step):
+class Expand(RowStep):
     """A row per candidate, with every method's probability."""
 
     expands: ClassVar[bool] = True
@@ -126,7 +142,7 @@ class Candidates(Expand):
 
 
 @dataclass(frozen=True, eq=False)
-class Predict(Step):
+class Predict(RowStep):
     """A row per row, with its best code."""
 
     def added_names(self) -> list[str]:
@@ -143,20 +159,22 @@ class Predict(Step):
         pair = batch.best(scorer)
         return batch.link_at(pair), batch.predicted(scorer).probability[pair]
 
-    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
+    def chosen_columns(self, batch: Batch) -> list[pl.Series]:
+        """Return the code, its probability and who decided."""
         model = self.model
         link, confidence = self.choose(batch)
-        decider = deciders(model, batch, self.method)
-        confidence *= model.scorers[self.method].coverage(batch)
+        decider = deciders(model, batch, self.method).repeat(self.copies)
+        confidence *= model.scorers[self.method].coverage(batch).repeat(self.copies)
         link[decider == FAILED] = len(model.links) - 1  # The last link leads to the null code.
         labels = [*DECIDERS[:BY_METHOD], model.scorers[self.method].label or self.method]
-        return block.frame.hstack(
-            [
-                model.links.code_text.gather(link).rename(names.CODE),
-                as_column(names.CONFIDENCE, confidence, model.on_fail == "na"),
-                pl.Series(names.METHOD, labels).gather(decider),
-            ]
-        )
+        return [
+            model.links.code_text.gather(link).rename(names.CODE),
+            as_column(names.CONFIDENCE, confidence, model.on_fail == "na"),
+            pl.Series(names.METHOD, labels).gather(decider),
+        ]
+
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
+        return block.frame.hstack(self.chosen_columns(batch))
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,13 +189,68 @@ class Draw(Predict):
 
     def choose(self, batch: Batch) -> tuple[Array, Array]:
         probability = batch.predicted(self.model.scorers[self.method]).probability
+        return self._sample(batch, probability, "draw")
+
+    def _sample(self, batch: Batch, probability: Array, lottery: str) -> tuple[Array, Array]:
         pair = np.empty(len(batch), np.int64)
-        pick_random(probability, batch.start, uniform(batch.keys, self.seed, "draw"), pair)
+        pick_random(probability, batch.start, uniform(batch.keys, self.seed, lottery), pair)
         return batch.link_at(pair), probability[pair]
 
 
+def unknown_error(method: str) -> str:
+    """Say that a method's weights come without their error."""
+    return (
+        f"The method {method!r} of this model cannot say how far off its weights may be. Only "
+        "auto can, in a model that this version has fitted."
+    )
+
+
 @dataclass(frozen=True, eq=False)
-class Explain(Step):
+class Impute(Draw):
+    """Several rows per row, whose codes are each sampled from another draw of the model."""
+
+    imputations: int = 1
+
+    def __post_init__(self) -> None:
+        if np.isnan(self.model.scorers[self.method].prior.errors(self.model.links)[:, 0]).any():
+            raise InputError(
+                f"{unknown_error(self.method)} Proper imputations need that: fit with auto, or "
+                "draw with several seeds, which takes the weights as exact."
+            )
+
+    @property
+    def copies(self) -> int:
+        return self.imputations
+
+    def added_names(self) -> list[str]:
+        return [*super().added_names(), names.INDEX, names.IMPUTATION]
+
+    @cached
+    def _scorers(self) -> list[Scorer]:
+        scorer, links = self.model.scorers[self.method], self.model.links
+        return [
+            scorer.redrawn(links, np.random.default_rng([self.seed, number]))
+            for number in range(self.imputations)
+        ]
+
+    def choose(self, batch: Batch) -> tuple[Array, Array]:
+        chosen = (
+            self._sample(batch, batch.predict(scorer).probability, f"imputation {number}")
+            for number, scorer in enumerate(self._scorers)
+        )
+        link, probability = (np.column_stack(own).ravel() for own in zip(*chosen, strict=True))
+        return link, probability
+
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
+        row = np.arange(len(batch), dtype=np.uint32).repeat(self.imputations)
+        number = np.tile(np.arange(1, self.imputations + 1, dtype=np.int32), len(batch))
+        index = block.position.gather(row).rename(names.INDEX)
+        added = [*self.chosen_columns(batch), index, pl.Series(names.IMPUTATION, number)]
+        return gather(block.frame, row).hstack(added)
+
+
+@dataclass(frozen=True, eq=False)
+class Explain(RowStep):
     """A row per candidate, with its score and the terms of that score."""
 
     expands: ClassVar[bool] = True

@@ -5,6 +5,7 @@ from collections import Counter
 from types import SimpleNamespace
 from typing import Any
 
+from c2c_fast.apply.request import Request
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.errors import InputError, listed, require_choice
 from c2c_fast.methods.auto import Auto
@@ -119,3 +120,9 @@ def make_recoder(given: SimpleNamespace) -> Recoder:
     options = recoder_options(given)
     crosswalk = read_crosswalk(given.crosswalk, given) if given.crosswalk else None
     return Recoder(given.source or None, given.target, crosswalk, given.direction, **options)
+
+
+def make_request(given: SimpleNamespace) -> Request:
+    """Return the result that the options ask for."""
+    options = (each.name for each in dataclasses.fields(Request) if each.name != "how")
+    return Request(given.result, **{name: getattr(given, name) for name in options})

@@ -67,7 +67,7 @@ def evaluate(**given: Any) -> None:
 )
 @_fitting
 @options.amounts
-@options.result
+@options.recoded_rows
 @_files
 def recode(**given: Any) -> None:
     """Fit on the training rows, and recode ROWS.
@@ -96,7 +96,7 @@ def fit(**given: Any) -> None:
 @c2c.command()
 @click.argument("model")
 @click.argument("rows")
-@options.result
+@options.recoded_rows
 @options.seed
 @click.option(
     "--unmatched", type=click.Choice(["keep", "error"]), help="In place of the model's own setting."
@@ -150,7 +150,7 @@ def check(**given: Any) -> None:
 )
 @options.methods
 @options.seed
-@options.pruning
+@options.result("expand predict draw totals estimate")
 @options.output("A .parquet, .csv, .tsv or .arrow file. By default, CSV on standard output.")
 @options.exact_text
 @options.as_json

@@ -10,6 +10,7 @@ import polars as pl
 from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.fields import Encoder
+from c2c_fast.encoding.frames import fitting_columns
 from c2c_fast.encoding.skills import with_skills
 from c2c_fast.encoding.text import as_text, is_text
 from c2c_fast.errors import InputError
@@ -79,7 +80,8 @@ def open_files(
         given.encoding, given.separator, given.decimal, given.rows_sheet, given.quoted
     )
     named = {name: kind for name, kind in kinds.items() if name}
-    return Files.open(pattern, named, options, [name for name in optional if name])
+    replicates = getattr(given, "replicates", None) or ()  # They may be patterns.
+    return Files.open(pattern, named, options, [*filter(None, optional), *replicates])
 
 
 def read_rows(
@@ -90,6 +92,10 @@ def read_rows(
     codes: Codes | None = None,
 ) -> InputRows:
     """Parse the columns in `kinds`, and build the skills."""
+    if replicates := [name for name in getattr(given, "replicates", None) or () if name in kinds]:
+        heading = next(iter(files.frames.values())).collect_schema()
+        weights: Kinds = dict.fromkeys(fitting_columns(heading, replicates), "number")
+        kinds = weights | kinds
     categorical = [name for name in getattr(given, "categorical", None) or () if name in kinds]
     parts = files.parsed(
         {name: "text" if name in categorical else kind for name, kind in kinds.items() if name}
@@ -155,12 +161,19 @@ def fitting_kinds(given: SimpleNamespace) -> Kinds:
     return {given.sector: "text", given.id: "text"} | features | {given.weight: "number"}
 
 
+def result_kinds(given: SimpleNamespace) -> Kinds:
+    """Return the kinds of the columns that a result reads."""
+    labels = (name for own in (given.by, given.strata, given.cluster) for name in own or ())
+    numbers = (name for own in (given.values, given.replicates) for name in own or ())
+    kinds: Kinds = dict.fromkeys(labels, "text")
+    return kinds | dict.fromkeys(numbers, "number")
+
+
 def applying_kinds(model: ModelState, encoder: Encoder, given: SimpleNamespace) -> Kinds:
     """Return the kinds of the columns that a model and a result read."""
-    kinds: Kinds = dict.fromkeys((model.id, *(given.by or ())), "text")
+    kinds: Kinds = {model.id: "text"} | result_kinds(given)
     kinds |= {own.name: own.kind for role in ("sector", "features") for own in encoder.named(role)}
-    kinds |= dict.fromkeys((model.weight, *(given.values or ())), "number")
-    return kinds | {model.source: "code"}
+    return kinds | {model.weight: "number", model.source: "code"}
 
 
 def open_training(given: SimpleNamespace, recoder: Recoder, split: str | None = None) -> Frame:

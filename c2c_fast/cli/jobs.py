@@ -12,8 +12,8 @@ import click
 import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
-from c2c_fast.apply.run import Run, make_step
-from c2c_fast.cli.arguments import make_recoder, read_crosswalk, recoder_options
+from c2c_fast.apply.run import Run
+from c2c_fast.cli.arguments import make_recoder, make_request, read_crosswalk, recoder_options
 from c2c_fast.cli.inputs import (
     Codes,
     InputRows,
@@ -25,6 +25,7 @@ from c2c_fast.cli.inputs import (
     open_rows,
     open_training,
     read_rows,
+    result_kinds,
 )
 from c2c_fast.cli.outputs import Plan, plan_outputs, require_new, write_results
 from c2c_fast.crosswalk.pairs import sides
@@ -58,9 +59,7 @@ def _other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
 def _open_apply_to(given: SimpleNamespace, recoder: Recoder, pattern: str) -> Files:
     """Open the rows to be recoded, for fitting and for any result that follows."""
     kinds = fitting_kinds(given) | {recoder.source: "code"}
-    later: Kinds = dict.fromkeys(
-        (*(getattr(given, "by", None) or ()), *(getattr(given, "values", None) or ())), "text"
-    )
+    later: Kinds = dict.fromkeys(result_kinds(given) if "result" in vars(given) else (), "text")
     if recoder.skills:
         later[given.skills_id if given.skills_table else recoder.skills] = "text"
     return open_files(pattern, given, later | kinds, optional={*later, *kinds} - {recoder.source})
@@ -168,10 +167,7 @@ def apply(given: SimpleNamespace) -> None:
 
 
 def _plan(given: SimpleNamespace, *other_inputs: str | None) -> Plan:
-    if (given.by or given.values) and given.result != "totals":
-        raise InputError("--by and --values go with --as totals.")
-    if given.prune and given.result != "expand":
-        raise InputError("--prune goes with --as expand.")
+    make_request(given)
     plan = plan_outputs(given.output, find_files(given.rows), given.as_json)
     for output in filter(None, (output for output, _ in plan)):
         require_new(output, _other_inputs(given, *other_inputs))
@@ -185,10 +181,7 @@ def _apply(
     min_match: float = 0,
     files: Files | None = None,
 ) -> None:
-    step = make_step(
-        model, given.result, given.method, seed=given.seed, by=given.by or (),
-        values=given.values or (), prune=given.prune, threshold=given.threshold,
-    )  # fmt: skip
+    step = make_request(given).step(model)
     encoder, diagnostics = model.encoder_for(step.methods), Diagnostics(model)
     skills = next((column.name for column in encoder.named("skills")), None)
     kinds = applying_kinds(model, encoder, given)
@@ -259,23 +252,23 @@ def harmonize(given: SimpleNamespace) -> None:
     ((output, _),) = plan_outputs(given.output, find_files(given.data), given.as_json)
     if output:
         require_new(output, _other_inputs(given, *(path for _, path in revisions)))
-    options = recoder_options(given)
+    options = vars(make_request(given)) | recoder_options(given)
     crosswalks = {period: read_crosswalk(path, given) for period, path in revisions}
     known = pl.concat(each.pairs[side] for each in crosswalks.values() for side in ("old", "new"))
-    kinds = fitting_kinds(given) | {given.time: "text", given.code: "code"}
+    kinds = result_kinds(given) | fitting_kinds(given) | {given.time: "text", given.code: "code"}
     codes = {given.code: CodeList.of(known)}
     rows = open_rows(given.data, given, kinds, options["skills"], codes=codes)
     writer = TableWriter(given.exact_text)
     with reading(given.data, _READ_ERRORS):
         study = fit_study(
-            rows.frame, given.code, given.time, crosswalks, given.direction, train=given.train,
-            panel=given.panel, prune=given.prune, threshold=given.threshold, options=options,
+            rows.frame, given.code, given.time, crosswalks, given.direction, given.train,
+            given.panel, options,
         )  # fmt: skip
-    diagnostics = Diagnostics(study.models[0])
-    results = study.results(study.batches(rows.frame), is_lazy=False, overall=diagnostics)
+    diagnostics = Diagnostics(study.routes[-1].first)
+    results = study.results(rows.frame, overall=diagnostics)
     with contextlib.ExitStack() as renaming:
         write_results(results, study.schema(), rows, output, writer, renaming, diagnostics)
-    _report_run(given, diagnostics, diagnostics.model.default_method, writer)
+    _report_run(given, diagnostics, diagnostics.model.method(given.method), writer)
 
 
 def _report_run(

@@ -152,17 +152,35 @@ exact_text = click.option(
     "--exact-text", is_flag=True, help="In CSV, put no ' before text that a spreadsheet would run."
 )
 
-result = together(
-    choice(
-        "--as",
-        "expand predict draw totals explain",
-        "A row per candidate, the best code, a sampled code, sums by code, or scores.",
-        "result",
-    ),
-    click.option("--method", metavar="NAME", help="The method that decides; by default the first."),
-    listing("--by", "COLUMN", "With --as totals: columns to group by."),
-    listing("--values", "COLUMN", "With --as totals: columns to sum."),
-    pruning,
+
+def result(choices: str) -> Decorator:
+    """The options that say which of some results is wanted, and how."""
+    return together(
+        choice(
+            "--as",
+            choices,
+            "expand: a row per candidate. predict: the best code. draw: a sampled code. totals: "
+            "sums by code. estimate: counts, shares, totals and means, with intervals.",
+            "result",
+        ),
+        click.option(
+            "--method", metavar="NAME", help="The method that decides; by default the first."
+        ),
+        pruning,
+        click.option("--imputations", type=int, help="With --as draw: so many proper imputations."),
+        listing("--by", "COLUMN", "With --as totals or estimate: columns to group by."),
+        listing("--values", "COLUMN", "With --as totals or estimate: columns to sum."),
+        click.option("--census", is_flag=True, help="With --as estimate: the rows are no sample."),
+        listing("--strata", "COLUMN", "With --as estimate: the sample's strata."),
+        listing("--cluster", "COLUMN", "With --as estimate: its clusters; by default the id."),
+        listing("--replicates", "COLUMN", "Or its replicate weights, such as 'repwt*'."),
+        click.option("--replicate-scale", type=float, help="Their factor: 0.05 for the ACS."),
+        click.option("--confidence", default=0.95, help="The level of the intervals."),
+    )
+
+
+recoded_rows = together(
+    result("expand predict draw totals estimate explain"),
     output(
         "A .parquet, .csv, .tsv or .arrow file; a * in it makes one per input file. By default, "
         "CSV on standard output."

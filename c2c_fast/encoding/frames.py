@@ -1,7 +1,8 @@
 """Accept users' tables, and check the columns that a job needs."""
 
+import fnmatch
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
 import polars as pl
@@ -65,6 +66,15 @@ def as_names(names: str | Iterable[str] | None, argument: str) -> tuple[str, ...
     if not all(isinstance(name, str) for name in given):
         raise InputError(f"{argument} takes column names, not {listed(given)}.")
     return tuple(dict.fromkeys(given))
+
+
+def fitting_columns(columns: Collection[str], patterns: Iterable[str]) -> list[str]:
+    """Return the columns that some names, or patterns such as "repwt*", stand for."""
+    found: list[str] = []
+    for name in patterns:
+        fitting = [own for own in columns if fnmatch.fnmatchcase(own, name)]
+        found += fitting if fitting and name not in columns else [name]
+    return list(dict.fromkeys(found))
 
 
 def require_column(schema: Mapping[str, pl.DataType], name: str, role: str) -> pl.DataType:

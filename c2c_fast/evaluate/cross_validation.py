@@ -14,7 +14,13 @@ from c2c_fast.encoding.text import row_keys
 from c2c_fast.errors import InputError, counted, listed, require_integer, require_number
 from c2c_fast.evaluate.report import Report
 from c2c_fast.evaluate.scoring import Cases, Evaluator, list_groups
-from c2c_fast.evaluate.tables import FEW_TRAINING_ROWS, NO_TEST_ROWS, OK
+from c2c_fast.evaluate.tables import (
+    FEW_TRAINING_ROWS,
+    NO_TEST_ROWS,
+    OK,
+    misplaced_beyond_chance,
+    misplaced_in_rows,
+)
 from c2c_fast.fit.counts import ClassCounts, count_classes
 from c2c_fast.fit.plan import fit_methods, prepare_training, require_training, training_columns
 from c2c_fast.fit.settings import Settings
@@ -132,10 +138,9 @@ class _Population:
         )
 
     def cases(self, rows: Array, is_scored: Array, model: ModelState) -> Cases:
-        """List the cases of some test rows, in the groups that are scored."""
+        """List the cases of some test rows: all if dual-coded, or else those of scored groups."""
         links = self.links
         if self.is_dual:
-            rows = rows[is_scored[self.group[rows]]]
             group = model.links.sources.find(links.sources.with_null)[self.group[rows]]
             code = model.links.targets.find(links.targets.with_null)[self.code[rows]]
             link = model.links.find(group, code)
@@ -144,7 +149,8 @@ class _Population:
             member, link = links.memberships(self.code[rows], is_scored)
             rows, group = rows[member], links.group[link]
             report_group = group
-        return Cases(rows, group, link, report_group, self.code[rows], self.weight[rows])
+        weight = self.weight[rows]
+        return Cases(rows, group, link, report_group, self.code[rows], weight, weight**2)
 
 
 def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Report:
@@ -177,7 +183,7 @@ def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Rep
         training = prepare_training(settings, parts, schema, classes, rules=rules)
         require_training(settings, training)
         model = fit_methods(settings, training, methods)
-        cases = population.cases(test_rows, is_scored, model)
+        cases = population.cases(test_rows[: None if is_scored.any() else 0], is_scored, model)
         if number == 0:
             _verify(settings, training, model, frame, cases)
         diagnostics = Diagnostics(model, continuing=diagnostics)
@@ -187,7 +193,14 @@ def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Rep
     unscored = np.where(n_tested > 0, FEW_TRAINING_ROWS, NO_TEST_ROWS)
     status = np.where((population.status == OK) & (n_scored == 0), unscored, population.status)
     groups = list_groups(links, np.rint(n_train / len(splitting)).astype(np.int64), status).head(-1)
-    return evaluator.report(groups, settings.id, str(splitting), [*whole.notes, *notes])
+    misplaced = misplaced_in_rows if splitting.split else misplaced_beyond_chance
+    return evaluator.report(
+        groups,
+        settings.id,
+        str(splitting),
+        [*whole.notes, *notes],
+        misplaced if population.is_dual else lambda _: None,
+    )
 
 
 def _judgeable(settings: Settings, dual_coded: bool) -> tuple[dict[str, Method], list[str]]:

@@ -30,6 +30,7 @@ def render(report: Tables) -> str:
                 zip(report.overall.rows(named=True), report.summary.rows(named=True), strict=True)
             ),
             charts=draw_charts(report) if report.best else None,
+            has_totals=report.overall["totals_error"].count() > 0,
             model=model,
             helped=changes.filter(pl.col("total") < 0).head(_GROUPS_SHOWN).rows(named=True),
             hurt=changes.filter(pl.col("total") > 0).reverse().head(_GROUPS_SHOWN).rows(named=True),
@@ -57,7 +58,7 @@ def _changes(report: Tables, model: str | None) -> pl.DataFrame:
 
 
 _WIDTH, _MOST_LINES = 340, 6
-_BLUE, _ORANGE, _GREY = "#3b6ea8", "#d9730d", "#8a8f98"
+BLUE, ORANGE, GREY = "#3b6ea8", "#d9730d", "#8a8f98"
 
 
 def altair() -> Any:
@@ -112,13 +113,13 @@ def _methods(report: Tables) -> Any:
     ).encode(
         y=alt.Y("method:N", sort=None, title=None),
         color=alt.Color(
-            "chosen:N", scale=alt.Scale(domain=[True, False], range=[_ORANGE, _BLUE]), legend=None
+            "chosen:N", scale=alt.Scale(domain=[True, False], range=[ORANGE, BLUE]), legend=None
         ),
     )
     title = "Log loss less that of freq, with two standard errors (lower is better)"
     bars = base.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", title=title), x2="high:Q")
     points = base.mark_point(filled=True, size=70, opacity=1).encode(x="gap:Q")
-    zero = chart_of(pl.DataFrame({"gap": [0]})).mark_rule(color=_GREY).encode(x="gap:Q")
+    zero = chart_of(pl.DataFrame({"gap": [0]})).mark_rule(color=GREY).encode(x="gap:Q")
     return (zero + bars + points).properties(width=2 * _WIDTH, height=alt.Step(24))
 
 
@@ -138,7 +139,7 @@ def _calibration(levels: pl.DataFrame, shown: list[str | None]) -> Any:
         )
     )
     ideal = chart_of(pl.DataFrame({"confidence": [0, 1], "accuracy": [0, 1]})).mark_line(
-        color=_GREY, strokeDash=[4, 4]
+        color=GREY, strokeDash=[4, 4]
     )
     lines = (
         chart_of(levels.filter(pl.col("share") >= 0.002))
@@ -157,7 +158,7 @@ def _candidates(groups: pl.DataFrame) -> Any:
         .otherwise(pl.format("{}-{}", "low", 2 * pl.col("low") - 1))
     )
     counts = groups.group_by(low=low).len("groups").sort("low").with_columns(label=label)
-    bars = chart_of(counts).mark_bar(color=_BLUE)
+    bars = chart_of(counts).mark_bar(color=BLUE)
     return bars.encode(
         x=alt.X("label:N", sort=None, title="Candidates", axis=alt.Axis(labelAngle=0)),
         y=alt.Y("groups:Q", title="Groups", axis=alt.Axis(tickMinStep=1)),

@@ -1,7 +1,7 @@
 """Score methods against known codes, gathering the sums that a `Report` is made of."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -22,7 +22,7 @@ from c2c_fast.encoding.frames import (
 from c2c_fast.encoding.text import row_keys
 from c2c_fast.errors import InputError, counted
 from c2c_fast.evaluate.report import Report
-from c2c_fast.evaluate.tables import COMPARED, OK, MetricSums, build_tables
+from c2c_fast.evaluate.tables import COMPARED, OK, MetricSums, build_tables, misplaced_in_rows
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.metrics import Summaries, Truths, reduce_rows
@@ -42,6 +42,7 @@ class Cases:
     report_group: Array  # in the report's links
     report_code: Array  # the true code, in the report's links
     weight: Array
+    squares: Array  # of the weights, which differ from the weight's once cases are merged
 
     def __getitem__(self, some: slice | Array) -> "Cases":
         return Cases(*(getattr(self, each.name)[some] for each in fields(self)))
@@ -63,8 +64,10 @@ class Cases:
         place = (np.cumsum(count > 0) - 1)[key]
         example = np.empty(np.count_nonzero(count), np.intp)
         example[place] = np.arange(len(key))
-        weight = np.bincount(place, self.weight).astype(np.float64)
-        return replace(self[example], weight=weight), count[count > 0], place
+        weight, squares = (
+            np.bincount(place, own).astype(np.float64) for own in (self.weight, self.squares)
+        )
+        return replace(self[example], weight=weight, squares=squares), count[count > 0], place
 
 
 def judge_cases(
@@ -73,11 +76,14 @@ def judge_cases(
     """Return each case's numbers for `METRICS`, and sums over all. A failed case has weight 0."""
     scorer, rows = model.scorers[method], np.empty((5, len(batch)))
     summaries = Summaries(
-        np.zeros(len(model.links)), np.zeros((3, _CONFIDENCE_BINS)), np.zeros(_WEIGHT_BINS)
+        np.zeros(len(model.links)),
+        np.zeros(len(model.links)),
+        np.zeros((3, _CONFIDENCE_BINS)),
+        np.zeros(_WEIGHT_BINS),
     )
     # The naive rule guesses at random, so it is right as often as its probability says.
     best = np.full(len(batch), -1) if method == "naive" else batch.best(scorer)
-    truths = Truths(cases.true_link, best, scorer.coverage(batch), cases.weight)
+    truths = Truths(cases.true_link, best, scorer.coverage(batch), cases.weight, cases.squares)
     reduce_rows(batch.predicted(scorer).probability, batch.pairs, truths, rows, summaries)
     columns = ("weight", "p", "hit", "squares", "confidence")
     return pl.DataFrame(dict(zip(columns, rows, strict=True))), summaries
@@ -148,17 +154,25 @@ class Evaluator:
         if not weight.to_numpy().all():
             weighted = weighted.filter(pl.col("weight") > 0)
         true_weight = np.bincount(cases.report_code, weight.to_numpy(), n_codes)
+        unlinked = cases[(cases.true_link < 0) & (weight.to_numpy() > 0)]
         return MetricSums(
             model.scorers[name].complexity,
             weighted.group_by("number").sum(),
             np.array([losses[metric].to_numpy() for metric in COMPARED], np.float32),
             np.bincount(link_code, summaries.expected, n_codes) - true_weight,
+            np.bincount(link_code, summaries.chance, n_codes)
+            + np.bincount(unlinked.report_code, unlinked.squares, n_codes),
             summaries.calibration,
             summaries.histogram,
         )
 
     def report(
-        self, groups: pl.DataFrame, id: str | None, design: str, notes: Sequence[str]
+        self,
+        groups: pl.DataFrame,
+        id: str | None,
+        design: str,
+        notes: Sequence[str],
+        misplaced: Callable[[Sequence[MetricSums]], float | None] = misplaced_in_rows,
     ) -> Report:
         """Make the report, with standard errors clustered by `id` or else by row."""
         row = np.concatenate([cases.row for cases in self._cases])
@@ -170,7 +184,9 @@ class Evaluator:
             keys = row_keys(np.flatnonzero(is_tested), column_of(self.frame, id).filter(is_tested))
             unit = np.unique(keys, return_inverse=True)[1][unit]
         figures = {name: MetricSums.merge(parts) for name, parts in self._figures.items()}
-        return Report(**vars(build_tables(groups, figures, weight, unit, design, tuple(notes))))
+        wrong = [misplaced(parts) for parts in self._figures.values()]
+        tables = build_tables(groups, figures, wrong, weight, unit, design, tuple(notes))
+        return Report(**vars(tables))
 
 
 def list_groups(links: Links, n_train: Array | None, status: Sequence[str] | Array) -> pl.DataFrame:
@@ -217,7 +233,7 @@ def _known_cases(
         diagnostics.add_misses(
             column_of(frame, model.source).gather(rows[links.is_dead_end[group]])
         )
-    return Cases(rows, group, links.find(group, code), group, code, weight[rows])
+    return Cases(rows, group, links.find(group, code), group, code, weight[rows], weight[rows] ** 2)
 
 
 def judge_rows(model: ModelState, frame: pl.DataFrame, truth: str, method: str) -> pl.DataFrame:

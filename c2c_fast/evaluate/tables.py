@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import ratio
 from c2c_fast.metrics.formulas import METRICS, mean_difference
 from c2c_fast.parallel.machine import map_in_threads
 
@@ -26,6 +27,7 @@ class MetricSums:
     by_group: pl.DataFrame  # weighted sums of the metrics, by the group's number
     losses: Array  # COMPARED × cases
     surplus: Array  # per code: expected weight less true weight
+    chance: Array  # per code: the variance that the test rows' own luck gives that surplus
     calibration: Array  # (weight, confidence, hits) × levels of confidence
     histogram: Array
 
@@ -38,9 +40,27 @@ class MetricSums:
             pl.concat(part.by_group for part in parts).group_by("number").sum().sort("number"),
             np.hstack([part.losses for part in parts]),
             np.sum([part.surplus for part in parts], axis=0),
+            np.sum([part.chance for part in parts], axis=0),
             np.sum([part.calibration for part in parts], axis=0),
             np.sum([part.histogram for part in parts], axis=0),
         )
+
+
+def misplaced_in_rows(splits: Sequence[MetricSums]) -> float:
+    """Return the weight that the test rows' totals have under the wrong code."""
+    return float(sum(np.abs(split.surplus).sum() for split in splits) / 2)
+
+
+def misplaced_beyond_chance(splits: Sequence[MetricSums]) -> float:
+    """Return the part of that which is the model's, and would remain among many new rows.
+
+    Splits are not pooled, since each one's training rows are the others' test rows, and their
+    errors would cancel.
+    """
+    squares = np.sum([split.surplus**2 for split in splits], axis=0)
+    chance = np.sum([split.chance for split in splits], axis=0)
+    lasting = 1 - ratio(np.sqrt(chance).sum(), ratio(squares, np.sqrt(chance)).sum())
+    return misplaced_in_rows(splits) * float(np.sqrt(lasting.clip(0)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,6 +81,7 @@ class Tables:
 def build_tables(
     groups: pl.DataFrame,
     figures: dict[str, MetricSums],
+    misplaced: Sequence[float | None],
     weight: Array,
     unit: Array,
     design: str,
@@ -73,7 +94,7 @@ def build_tables(
     methods = pl.DataFrame({"method": list(figures)})
     by_group = _by_group(groups.join(methods, how="cross", maintain_order="left_right"), sums)
     comparison = _Comparison(figures, weight, unit)
-    overall = comparison.with_differences(_overall(methods, sums, figures))
+    overall = comparison.with_differences(_overall(methods, sums, misplaced))
     best, recommended = comparison.choose(overall)
     return Tables(
         by_group,
@@ -95,6 +116,8 @@ def _by_group(grid: pl.DataFrame, sums: pl.DataFrame) -> pl.DataFrame:
     guess = pl.when(is_naive).then(even)
     naive = grid.with_columns(p=guess, hit=guess, squares=guess).select(**METRICS)
     has_failed = (pl.col("status") == OK) & pl.col("weight").is_null()
+    # Rows of a skipped group may count among all rows, but are too few to speak for the group.
+    sums = sums.join(grid.filter(status=OK), "number", "semi")
     return grid.join(sums, ["number", "method"], "left", maintain_order="left").select(
         "group",
         "method",
@@ -126,16 +149,15 @@ def _summary(by_group: pl.DataFrame) -> pl.DataFrame:
 
 
 def _overall(
-    methods: pl.DataFrame, sums: pl.DataFrame, figures: dict[str, MetricSums]
+    methods: pl.DataFrame, sums: pl.DataFrame, misplaced: Sequence[float | None]
 ) -> pl.DataFrame:
-    misplaced = pl.Series([np.abs(own.surplus).sum() / 2 for own in figures.values()])
     return methods.join(
         sums.group_by("method").sum(), "method", "left", maintain_order="left"
     ).select(
         "method",
         pl.col("n_test").fill_null(0).cast(pl.Int64),
         pl.col(*METRICS) / pl.col("weight"),
-        totals_error=pl.lit(misplaced) / pl.col("weight"),
+        totals_error=pl.lit(pl.Series(misplaced, dtype=pl.Float64)) / pl.col("weight"),
         confidence=pl.col("confidence") / pl.col("weight"),
     )
 

@@ -106,7 +106,8 @@ def describe(
         .sort("count", "status", descending=True)
     )
     lines += [f"    {counted(n, 'group')}: {reason}" for reason, n in reasons.iter_rows()]
-    proper = ("log_loss", "brier_multi", "zero_rate", "totals_error")
+    proper = ["log_loss", "brier_multi", "zero_rate"]
+    proper += ["totals_error"] if overall["totals_error"].count() else []
     lines += _table(
         "PROPER SCORES (all rows; lower is better; choose on these)",
         ["", *proper, "log_loss - freq's"],

@@ -8,6 +8,7 @@ import polars as pl
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.fields import Encoder
 from c2c_fast.encoding.frames import Schema, column_of, require_column
+from c2c_fast.encoding.rows import Rows
 from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import require_choice
 from c2c_fast.kernels import Array
@@ -74,6 +75,7 @@ class ModelState:
         def ids() -> pl.Series | None:
             return column_of(rows(), self.id) if self.id and self.id in rows() else None
 
-        return Batch(
-            self.links, group, lambda: encoder.encode(rows()), position, ids, self.seed, stand_in
-        )
+        def encode() -> Rows:
+            return encoder.encode(rows())
+
+        return Batch(self.links, group, encode, position, ids, self.seed, stand_in, rows)

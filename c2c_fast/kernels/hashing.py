@@ -104,3 +104,28 @@ def find_keys(wanted: Array, keys: Array, table: Array, out: Array) -> None:
     """Write the first position of each wanted key, or -1."""
     for row in range(len(wanted)):
         out[row] = table[_probe(wanted[row], keys, table)]
+
+
+def number_keys(keys: Array, within: Array | None = None) -> tuple[Array, Array]:
+    """Number hashes, each `within` a small integer, as they first come. Also return where."""
+    number, first = np.empty((2, len(keys)), np.int32)
+    within = (
+        np.zeros(len(keys), np.int32) if within is None else within.astype(np.int32, copy=False)
+    )
+    table = np.zeros(2 << len(keys).bit_length(), np.int32)
+    return number, first[: _number(keys, within, table, number, first)]
+
+
+@kernel
+def _number(keys: Array, within: Array, table: Array, number: Array, first: Array) -> int:
+    seen, n_seen = np.empty(len(keys), np.uint64), 0
+    for row in range(len(keys)):
+        key = _mix(keys[row] + np.uint64(within[row]))
+        slot = np.int64(key >> np.uint64(20)) & (len(table) - 1)
+        while table[slot] and seen[table[slot] - 1] != key:
+            slot = (slot + 1) & (len(table) - 1)
+        if not table[slot]:
+            seen[n_seen], first[n_seen] = key, row
+            table[slot] = n_seen = n_seen + 1
+        number[row] = table[slot] - 1
+    return n_seen

@@ -9,6 +9,9 @@ import numpy as np
 
 from c2c_fast.kernels import Array, kernel
 
+# Over-relaxation, which makes long chains of links converge in few sweeps.
+_OVERSHOOT = 1.5
+
 
 class Gammas(NamedTuple):
     """A shape and a rate per link."""
@@ -86,3 +89,41 @@ def absorb_margin(margin: Margin, belief: Gammas, message: Gammas, step: float) 
                 change = own_step * (wanted - sent[link])
                 own[link] += change
                 sent[link] += change
+
+
+class LinearMargin(NamedTuple):
+    """Sum `j` is `worth` some rows. Each of its links has a `part` in it, and yields by `give`."""
+
+    start: Array
+    link: Array
+    part: Array
+    give: Array
+    worth: Array
+
+
+@kernel
+def respond_to_margin(margin: LinearMargin, noise: Array, errors: Array) -> None:
+    """Take from the links' `errors` what a margin's noisy sums reveal: a Gauss-Seidel sweep.
+
+    The columns are draws. What a sum's own slack takes up is moved out of its `noise`.
+    """
+    misfit = np.empty(errors.shape[1], np.float32)
+    for j in range(len(margin.worth)):
+        if margin.worth[j] <= 0:
+            continue
+        links, own = margin.link[margin.start[j] : margin.start[j + 1]], noise[j]
+        slack = total = 1 / margin.worth[j]
+        for draw in range(len(misfit)):
+            misfit[draw] = own[draw]
+        for link in links:
+            error, part = errors[link], np.float32(margin.part[link])
+            total += margin.part[link] * margin.give[link]
+            for draw in range(len(misfit)):
+                misfit[draw] += part * error[draw]
+        for link in links:
+            error, step = errors[link], np.float32(_OVERSHOOT * margin.give[link] / total)
+            for draw in range(len(misfit)):
+                error[draw] -= step * misfit[draw]
+        step = np.float32(_OVERSHOOT * slack / total)
+        for draw in range(len(misfit)):
+            own[draw] -= step * misfit[draw]

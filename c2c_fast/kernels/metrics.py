@@ -15,12 +15,14 @@ class Truths(NamedTuple):
     best: Array
     coverage: Array  # the chance that the true code is a candidate
     weight: Array
+    squares: Array  # of the weights of the rows that it stands for
 
 
 class Summaries(NamedTuple):
     """Sums over rows."""
 
     expected: Array  # the weight that each link gets
+    chance: Array  # per link: the sum of the squares of its rows' own surpluses
     calibration: Array  # (weight, confidence, hits) × levels of confidence
     histogram: Array  # of all probabilities
 
@@ -31,8 +33,8 @@ def reduce_rows(
 ) -> None:
     """Write (weight, p, hit, squares, confidence) per row. A row of NaN gets weight 0."""
     first, start = pairs
-    true_link, best, coverage, weight = truths
-    expected, calibration, histogram = summaries
+    true_link, best, coverage, weight, squared_weight = truths
+    expected, chance, calibration, histogram = summaries
     n_levels, n_bins = calibration.shape[1], len(histogram)
     for row in range(len(weight)):
         shares, w = probability[start[row] : start[row + 1]], weight[row]
@@ -40,13 +42,16 @@ def reduce_rows(
             out[:, row] = np.nan
             out[0, row] = 0
             continue
-        totals, squares = expected[first[row] :], 0.0
+        totals, noise, squares = expected[first[row] :], chance[first[row] :], 0.0
         for slot in range(len(shares)):
             squares += shares[slot] ** 2
             totals[slot] += w * shares[slot]
+            noise[slot] += squared_weight[row] * shares[slot] ** 2
             histogram[max(min(int(shares[slot] * n_bins), n_bins - 1), 0)] += w
         true_slot = true_link[row] - first[row]
         p = shares[true_slot] if true_link[row] >= 0 else 0.0
+        if true_link[row] >= 0:
+            noise[true_slot] += squared_weight[row] * (1 - 2 * p)
         hit, confidence = p, shares[0]
         if best[row] >= 0:
             hit = 1.0 if true_link[row] >= 0 and best[row] - start[row] == true_slot else 0.0

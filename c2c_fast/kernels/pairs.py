@@ -160,24 +160,6 @@ def pick_random(probability: Array, start: Array, uniform: Array, out: Array) ->
 
 
 @kernel
-def add_to_cells(
-    probability: Array, start: Array, cell_first: Array, amount: Array, out: Array
-) -> None:
-    """Spread each row's `amount` over its candidates, adding from `out[cell_first[row]]` on.
-
-    A row of NaN adds all of its amount to that first element.
-    """
-    for row in range(len(amount)):
-        shares = probability[start[row] : start[row + 1]]
-        cell = out[cell_first[row] :]
-        if np.isnan(shares[0]):
-            cell[0] += amount[row]
-            continue
-        for slot in range(len(shares)):
-            cell[slot] += amount[row] * shares[slot]
-
-
-@kernel
 def add_scaled(values: Array, factor: float, out: Array) -> None:
     """Add `factor` times the values, with no temporary array."""
     for pair in range(len(out)):

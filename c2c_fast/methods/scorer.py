@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.fields import FEATURES
+from c2c_fast.encoding.fields import FEATURES, Encoder
 from c2c_fast.encoding.rows import Rows
 from c2c_fast.encoding.text import row_keys
 from c2c_fast.kernels import Array
@@ -28,6 +28,7 @@ from c2c_fast.kernels.pairs import (
 )
 from c2c_fast.parallel.machine import cached
 from c2c_fast.priors.margins import Prior
+from c2c_fast.priors.uncertainty import N_DRAWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,18 @@ class Evidence(ABC):
         """Return each pair's ``score`` and its terms, if it is a sum."""
         return {}
 
+    def columns(self, encoder: Encoder) -> set[str]:
+        """Return the columns whose ties to the codes it has learnt."""
+        return set(encoder.only(self.reads).columns)
+
+    def variance(self) -> Array | None:
+        """Return its error per link, if it knows it: see `EvidenceNoise.variance`."""
+        return None
+
+    def redrawn(self, links: Links, random: np.random.Generator) -> "Evidence":
+        """Return evidence that other training rows might have given."""
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
@@ -103,6 +116,22 @@ class Scorer:
         is_open = ~batch.links.is_dead_end
         return np.asarray(
             (is_open * (1.0 if self.prior.coverage is None else self.prior.coverage))[batch.group]
+        )
+
+    def columns(self, encoder: Encoder) -> set[str]:
+        """Return the columns that it uses as evidence."""
+        return self.evidence.columns(encoder) if self.evidence else set()
+
+    def variance(self, links: Links) -> Array:
+        """Return the error of its evidence, per link."""
+        own = self.evidence.variance() if self.evidence else None
+        return np.zeros(len(links)) if own is None else own
+
+    def redrawn(self, links: Links, random: np.random.Generator) -> "Scorer":
+        """Return a draw from the posterior of the fit."""
+        prior = self.prior.redrawn(links, int(random.integers(N_DRAWS)))
+        return replace(
+            self, prior=prior, evidence=self.evidence and self.evidence.redrawn(links, random)
         )
 
     def predict(self, batch: "Batch") -> Prediction:
@@ -143,10 +172,12 @@ class Batch:
         ids: Callable[[], pl.Series | None] = lambda: None,
         seed: int = 0,
         stand_in: Prior | None = None,
+        frame: Callable[[], pl.DataFrame] = pl.DataFrame,
     ) -> None:
         """Rows on which a method fails get the `stand_in`, or else NaN."""
         self.links, self.group, self.seed = links, group, seed
-        self._encode, self._position, self._ids, self._stand_in = encode, position, ids, stand_in
+        self.position, self.ids, self.frame = position, ids, frame
+        self._encode, self._stand_in = encode, stand_in
         self._predictions: dict[Scorer, Prediction] = {}
 
     def __len__(self) -> int:
@@ -159,11 +190,11 @@ class Batch:
     @cached
     def keys(self) -> Array:
         """The hash of each row's id or position."""
-        return row_keys(self._position, self._ids())
+        return row_keys(self.position, self.ids())
 
     @cached
     def has_id(self) -> Array:
-        ids = self._ids()
+        ids = self.ids()
         return np.zeros(len(self), bool) if ids is None else ids.is_not_null().to_numpy()
 
     @cached
@@ -190,6 +221,17 @@ class Batch:
         """Each pair's link."""
         return ranges(self.first, self.start)
 
+    def regrouped(self, row: Array, group: Array) -> "Batch":
+        """Return some of the rows, perhaps several times, in other groups."""
+
+        def ids() -> pl.Series | None:
+            return None if (own := self.ids()) is None else own.gather(row)
+
+        position, seed = self.position[row], self.seed
+        return Batch(
+            self.links, group, lambda: self.rows.take(row), position, ids, seed, self._stand_in
+        )
+
     def per_pair(self, per_link: Array) -> Array:
         """Copy values per link to each pair."""
         out = np.empty(self.start[-1])
@@ -215,14 +257,18 @@ class Batch:
     def predicted(self, scorer: Scorer) -> Prediction:
         """Predict the batch, once, and fill in the rows that failed."""
         if scorer not in self._predictions:
-            own = scorer.predict(self)
-            if (failed := np.isnan(own.probability[self.start[:-1]])).any():
-                if self._stand_in is not None:
-                    self.assign(self._stand_in, failed, own.probability)
-                informed = ~failed if own.informed is None else own.informed & ~failed
-                own = replace(own, informed=informed, failed=failed)
-            self._predictions[scorer] = own
+            self._predictions[scorer] = self.predict(scorer)
         return self._predictions[scorer]
+
+    def predict(self, scorer: Scorer) -> Prediction:
+        """Do as `predicted` does, but remember nothing."""
+        own = scorer.predict(self)
+        if not (failed := np.isnan(own.probability[self.start[:-1]])).any():
+            return own
+        if self._stand_in is not None:
+            self.assign(self._stand_in, failed, own.probability)
+        informed = ~failed if own.informed is None else own.informed & ~failed
+        return replace(own, informed=informed, failed=failed)
 
     def best(self, scorer: Scorer, lottery: str | None = None) -> Array:
         """Return the pair of each row's best code. Naming a `lottery` breaks ties at random."""

@@ -16,6 +16,7 @@ from c2c_fast.kernels.sparse import Postings, Profiles, TokenTable, TokenTerm
 from c2c_fast.kernels.trees import Nodes, Points
 from c2c_fast.methods.auto.classifiers import ClassifierEvidence
 from c2c_fast.methods.auto.evidence import StackedEvidence
+from c2c_fast.methods.auto.noise import EvidenceNoise
 from c2c_fast.methods.auto.numbers import RankScale
 from c2c_fast.methods.auto.profiles import TokenEvidence, Tokeniser
 from c2c_fast.methods.auto.transfer import Adaptation
@@ -97,6 +98,9 @@ def describe_evidence(own: object, place: Callable[[Scorer], int]) -> State:
                 ],
                 "adaptation": own.adaptation
                 and keys(own.adaptation, "numbers knots values muted_levels mutes_sector"),
+                "noise": own.noise
+                and keys(own.noise, "variance spread means whitening")
+                | keys(own.noise.design, "most_levels"),
             }
     raise ModelFileError(
         "This model holds a scikit-learn estimator or another method of your own, which only "
@@ -278,6 +282,16 @@ class EvidenceReader:
         knots, values = self._knots(saved, len(numbers), "values")
         return Adaptation(numbers, knots, values, levels, saved.value("mutes_sector", bool))
 
+    def _noise(self, saved: Record) -> EvidenceNoise:
+        design, n_classes = self._design(saved), self.links.n_classes
+        return EvidenceNoise(
+            saved.array("variance", len(self.links)),
+            design,
+            saved.array("spread", n_classes),
+            saved.array("means", n_classes, design.width),
+            saved.array("whitening", design.width, design.width),
+        )
+
     def _read_stacked(self, saved: Record) -> StackedEvidence:
         classifiers = tuple(
             ClassifierEvidence(
@@ -295,4 +309,5 @@ class EvidenceReader:
             classifiers,
             self._adaptation(saved.part("adaptation")) if saved.has("adaptation") else None,
             saved.value("widest_gap", float),
+            self._noise(saved.part("noise")) if saved.has("noise") else None,
         )

@@ -17,7 +17,8 @@ from c2c_fast.methods.registry import BASELINES
 from c2c_fast.methods.scorer import Scorer
 from c2c_fast.persistence.evidence import EvidenceReader, describe_evidence
 from c2c_fast.persistence.records import Record, State, keys, require
-from c2c_fast.priors.margins import Posterior, Prior
+from c2c_fast.priors.margins import Prior
+from c2c_fast.priors.uncertainty import Counts, MassPosterior
 
 FORMAT = 2
 
@@ -57,9 +58,12 @@ def describe_model(model: ModelState) -> State:
 def _prior(prior: Prior | None) -> State | None:
     if prior is None:
         return None
-    sums = "group_count group_exposure code_count code_exposure"
-    posterior = prior.posterior and keys(prior.posterior, f"shape rate {sums} drift")
-    return keys(prior, "probability log_weight coverage") | {"posterior": posterior}
+    noise = None
+    if isinstance(own := prior.posterior, MassPosterior):
+        counts = keys(own, "by_link by_group by_code").items()
+        noise = keys(own, "mass drift doubt clustering")
+        noise |= {key: keys(part, "worth noise") for key, part in counts}
+    return keys(prior, "probability log_weight coverage") | {"noise": noise}
 
 
 def build_model(state: State) -> ModelState:
@@ -122,17 +126,22 @@ def _read_prior(saved: Record, links: Links) -> Prior:
         saved.array(key, size) if saved.has(key) else None
         for key, size in (("log_weight", len(links)), ("coverage", links.n_groups))
     )
-    posterior = _read_posterior(saved.part("posterior"), links) if saved.has("posterior") else None
+    posterior = _read_posterior(saved.part("noise"), links) if saved.has("noise") else None
     return Prior(probability, log_weight, posterior, coverage)
 
 
-def _read_posterior(saved: Record, links: Links) -> Posterior:
-    return Posterior(
-        saved.array("shape", len(links)),
-        saved.array("rate", len(links)),
-        saved.array("group_count", links.n_groups),
-        saved.array("group_exposure", links.n_groups),
-        saved.array("code_count", len(links.targets) + 1),
-        saved.array("code_exposure", len(links.targets) + 1),
-        saved.value("drift", float),
+def _read_posterior(saved: Record, links: Links) -> MassPosterior:
+    def counts(key: str, size: int) -> Counts:
+        return Counts(*(saved.part(key).array(name, size) for name in ("worth", "noise")))
+
+    n_codes = len(links.targets) + 1
+    return MassPosterior(
+        links,
+        saved.array("mass", len(links)),
+        counts("by_link", len(links)),
+        counts("by_group", links.n_groups),
+        counts("by_code", n_codes),
+        saved.array("drift", n_codes),
+        saved.array("doubt", len(links)),
+        saved.value("clustering", float),
     )

@@ -1,6 +1,6 @@
 """What is known of the links without evidence, and the prior that is made of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -9,20 +9,11 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import safe_log
 from c2c_fast.parallel.machine import cached
+from c2c_fast.priors.uncertainty import N_DRAWS, Posterior
 from c2c_fast.priors.waves import Wave
 
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """What draws of a prior need: a Gamma density per link's mass, and the counts of its sums."""
-
-    shape: Array
-    rate: Array
-    group_count: Array
-    group_exposure: Array
-    code_count: Array
-    code_exposure: Array
-    drift: float
+# Draws of a share are skewed as a Gamma of at most this relative variance is.
+_MOST_SKEWED = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +27,33 @@ class Prior:
     # Per group: the chance that a row's true code is among the candidates, if they were learnt.
     coverage: Array | None = None
     origin: str = ""  # in words, for the notes of a fit
+    _errors: list[Array] = field(default_factory=list, init=False)
 
     @cached
     def log(self) -> Array:
         return safe_log(self.probability) if self.log_weight is None else self.log_weight
+
+    def errors(self, links: Links) -> Array:
+        """Return draws of each share's relative error, as links by draws; NaN if it is unknown."""
+        if self.posterior is None:
+            unknown = np.where(links.size[links.group] > 1, np.nan, 0).astype(np.float32)
+            return np.broadcast_to(unknown[:, None], (len(links), N_DRAWS))
+        if not self._errors:
+            errors = self.posterior.draw_errors()
+            common = links.sum_by_group(errors * self.probability[:, None])
+            self._errors.append((errors - common[links.group]).astype(np.float32))
+        return self._errors[0]
+
+    def redrawn(self, links: Links, draw: int) -> "Prior":
+        """Return shares that might be the true ones: a draw of the errors, made positive."""
+        errors = self.errors(links)
+        variance = np.einsum("ij,ij->i", errors, errors, dtype=np.float64) / N_DRAWS
+        damping = _MOST_SKEWED / np.maximum(variance, _MOST_SKEWED)
+        # Wilson and Hilferty's cube turns a normal draw into a Gamma one.
+        root = 1 - variance * damping / 9 + errors[:, draw] * np.sqrt(damping) / 3
+        return Prior(
+            links.shares(self.probability * np.maximum(root, 0.01) ** 3), coverage=self.coverage
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ or else a link's traits say what to expect. `docs/weights.md` describes the mode
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.margins import Gammas, Margin, absorb_margin
 from c2c_fast.kernels.pairs import ratio, sort_by_key
-from c2c_fast.priors.margins import Margins, Posterior, Prior
+from c2c_fast.priors.margins import Margins, Prior
 from c2c_fast.priors.traits import link_traits
+from c2c_fast.priors.uncertainty import Counts, MassPosterior, drift_variances, measure_noise
 from c2c_fast.priors.unseen import estimate_coverage
 from c2c_fast.priors.waves import Wave
 
@@ -32,6 +34,10 @@ _LEAST_DOF = 5
 _MOST_CODE_DRIFT = 0.05
 # A published share is taken to rest on about this many rows of its code.
 _PUBLISHED_ROWS = 2000
+# For the errors: the drift to another population, and the most that dual-coded rows can show.
+_FOREIGN_DRIFT, _MOST_DUAL_DRIFT = 0.25, 0.1
+# With nothing to measure drift, that population's shares are groups² / this standard errors off.
+_DOUBT = 2.0
 
 
 class _Counted:
@@ -110,6 +116,10 @@ class _Traits:
         return Gammas(new_shape - data.shape, new_shape / mean - data.rate)
 
 
+def _published_worth(share: Array, error: float) -> Array:
+    return np.asarray(1 / (error + 1 / (_PUBLISHED_ROWS * share.clip(1e-6)))).clip(0.05)
+
+
 class _Published:
     """Expects masses in the published proportions, and learns how closely they hold."""
 
@@ -119,7 +129,7 @@ class _Published:
     def update(self, data: Gammas, belief: Gammas) -> Gammas:
         """Return a Gamma around each link's share of its code's present size."""
         mass, key = belief.shape / belief.rate, self.key
-        shape = np.maximum(1 / (self.error + 1 / (_PUBLISHED_ROWS * self.share)), 0.05)
+        shape = _published_worth(self.share, self.error)
         part = shape / np.bincount(key, shape)[key]
         expected = self.share * np.bincount(key, part * mass / self.share)[key]
         told = data.shape / (data.shape + shape) * (1 - part) * shape * self.error
@@ -159,18 +169,15 @@ def fit_prior(margins: Margins, drift: float | None) -> Prior:
     sources = None if drift == math.inf else margins.sources
     is_informed = has_targets or margins.dual or (sources and margins.is_share_reversed)
     if share is not None and not is_informed:
-        origin = "the crosswalk's published shares"
-        if margins.is_share_reversed:
-            origin += ", turned round as if all codes were of one size"
-        return Prior(links.shares(share), origin=origin)
+        return _published_prior(margins, links.shares(share))
     if links.is_dead_end.all():
         return Prior(links.shares(np.ones(len(links))), origin="no links")
     # Only measured drift can choose between two readings of the wanted wave.
     waves = _wanted_waves(margins)[: None if sources and drift is None else 1]
     fits = (_propagate(margins, sources, targets, drift) for targets in waves)
-    mass, posterior, dof = min(fits, key=lambda fit: fit[1].drift)
+    fit = min(fits, key=lambda fit: fit.drift_variance)
     if drift is None and has_targets and sources:
-        margins.note(_describe_drift(posterior.drift, dof))
+        margins.note(_describe_drift(math.sqrt(fit.drift_variance), fit.dof))
     elif (
         drift is None and has_targets and not margins.dual and share is None and links.shares_codes
     ):
@@ -182,13 +189,85 @@ def fit_prior(margins: Margins, drift: float | None) -> Prior:
     if margins.are_links_learnt and margins.dual:
         coverage = estimate_coverage(links, margins.dual)
     origin = _describe_sources(margins, sources)
-    return Prior(links.shares(mass), posterior=posterior, coverage=coverage, origin=origin)
+    posterior = _describe_noise(margins, fit, sources, drift)
+    return Prior(links.shares(fit.mass), posterior=posterior, coverage=coverage, origin=origin)
+
+
+def _published_prior(margins: Margins, share: Array) -> Prior:
+    origin, worth = "the crosswalk's published shares", _published_worth(share, _USUAL_SHARE_ERROR)
+    if margins.is_share_reversed:
+        origin += ", turned round as if all codes were of one size"
+        worth = np.minimum(worth, _SHAPE + share)
+    else:
+        margins.note("No rows check the published shares, so intervals take them to be 20% off.")
+    return Prior(
+        share, posterior=MassPosterior.of_shares(margins.links, share, worth), origin=origin
+    )
+
+
+class _Fit(NamedTuple):
+    mass: Array
+    shape: Array  # of what is known of each link alone
+    exposures: tuple[Array, Array]  # of the groups' and the codes' counts
+    targets: Wave | None
+    drift_variance: float
+    dof: float  # that measured the drift
+
+
+def _describe_noise(
+    margins: Margins, fit: _Fit, sources: Wave | None, drift: float | None
+) -> MassPosterior:
+    """The fit's own allowances are cautious, which suits weights. Intervals need measured ones."""
+    links, mass, dual, targets = margins.links, fit.mass, margins.dual, fit.targets
+    clustering = 1.0
+    variance = _USUAL_DRIFT if drift is None else min(drift, 1e3) ** 2
+    variance = _FOREIGN_DRIFT if drift == math.inf else variance
+    if sources and (wanted := targets or dual):
+        unit = links.cluster if targets else links.group
+        waves = [
+            _count_units(unit, links.group, sources),
+            _count_units(unit, links.code if targets else np.arange(len(links)), wanted),
+        ]
+        guess = fit.drift_variance if drift is None else variance
+        clustering, variance = measure_noise(links, mass, unit, waves, guess, drift is not None)
+        if not targets and drift is None:  # They may have been chosen by group.
+            variance = min(variance, _MOST_DUAL_DRIFT)
+
+    doubt = np.zeros(len(links))
+    if sources and targets and drift is None and fit.dof < _LEAST_DOF:
+        # Then the rows may well be another population, which no linear error can reach.
+        foreign = links.shares(_propagate(margins, None, targets, drift).mass)
+        doubt = (foreign / links.shares(mass) - 1) * _DOUBT / max(len(links.sources), 2) ** 2
+
+    def counts(key: Array, exposure: Array, wave: Wave | None) -> Counts:
+        size = np.bincount(key, mass, len(exposure))
+        worth = wave.rows.sum() / wave.scale.design_effect if wave else 0
+        return Counts(size * exposure, ratio(np.array(clustering), size * worth))
+
+    # Normalising adds a row's worth to each group, as in a Dirichlet distribution.
+    worth = fit.shape + links.shares(mass)
+    extra = (clustering - 1) * dual.rows / dual.scale.design_effect if dual else 0
+    return MassPosterior(
+        links,
+        mass,
+        Counts(worth, (worth + extra) / worth**2),
+        counts(links.group, fit.exposures[0], sources),
+        counts(links.code, fit.exposures[1], targets),
+        drift_variances(links, mass, variance),
+        doubt,
+        clustering,
+    )
+
+
+def _count_units(unit: Array, key: Array, wave: Wave) -> Counts:
+    """Sum a wave, which counts the links' `key`, by their unit."""
+    rows = np.bincount(unit, wave.rows[key] / np.bincount(key)[key])
+    return Counts(rows, wave.scale.design_effect / (rows + 0.5))
 
 
 def _propagate(
     margins: Margins, sources: Wave | None, targets: Wave | None, drift: float | None
-) -> tuple[Array, Posterior, float]:
-    """Return the mean masses, their posterior, and the degrees of freedom that measured drift."""
+) -> _Fit:
     links, share = margins.links, margins.share
     is_used = ~links.is_dead_end[links.group]
     is_real = links.code < len(links.targets)
@@ -218,9 +297,10 @@ def _propagate(
         if has_waves and drift is None and sweep >= 3:
             deviance, dof = groups.misfit(belief, variance) + codes.misfit(belief, variance)
             variance = (deviance * variance + _USUAL_DRIFT) / (dof + 1)
-    by_group, by_code = counted
-    posterior = Posterior(*_product(prior, dual), *by_group[2:], *by_code[2:], math.sqrt(variance))
-    return belief.shape / belief.rate, posterior, dof
+    exposures = counted[0].exposure, counted[1].exposure
+    return _Fit(
+        belief.shape / belief.rate, prior.shape + dual.shape, exposures, targets, variance, dof
+    )
 
 
 def _product(*factors: Gammas) -> Gammas:

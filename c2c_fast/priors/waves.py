@@ -10,6 +10,7 @@ from c2c_fast.kernels import Array
 _UNITS_IN_SMALLEST = 1000
 # Among fewer figures, 1, 2 and 3 of a unit are more likely round numbers than a tally.
 _LEAST_TALLIED = 10
+_LEAST_QUOTA = 20
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class Scale:
             return cls()
         size, mean_weight = np.log(weight), np.log(weight / rows)
         is_grid = np.median(rows) == rows.max()  # Most codes have a row for every cell.
-        if is_weighted and is_grid and (rows.max() == 1 or mean_weight.std() > 1e-6):
+        # A sample may have equal quotas too, but then its codes' mean weights are much alike.
+        is_varied = mean_weight.std() > (1e-6 if rows.max() < _LEAST_QUOTA else 0.3)
+        if is_weighted and is_grid and (rows.max() == 1 or is_varied):
             return cls.of_table(weight)
         if mean_weight.std() > 0.7:
             by_rows = np.cov(size, np.log(rows))[0]

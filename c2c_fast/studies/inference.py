@@ -1,6 +1,8 @@
-"""Standard errors for regressions on recoded rows. Neither way covers error in the weights."""
+"""Standard errors for regressions on recoded rows."""
 
+import itertools
 import numbers
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,8 +11,9 @@ import polars as pl
 
 from c2c_fast.apply import names
 from c2c_fast.encoding.frames import Table, as_frame, require_column
-from c2c_fast.errors import InputError, listed
+from c2c_fast.errors import InputError, listed, warn
 from c2c_fast.kernels import Array
+from c2c_fast.parallel.streams import collect
 
 
 def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
@@ -25,7 +28,8 @@ def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
     result
         A fit weighted by the probabilities, with ordinary standard errors.
     original
-        The number of original rows in the fit, or the expanded table to count them in.
+        The number of original rows, or the expanded table to count them in. Those that the fit
+        left out for missing values are taken off.
 
     Raises
     ------
@@ -60,34 +64,67 @@ def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
 
 
 def _count_original(result: Any, original: int | Table) -> int:
+    data, n_used = result.model.data, len(result.model.exog)
+    left_out = list(getattr(data, "missing_row_idx", ()))
     if isinstance(original, int | numbers.Real):
-        return int(float(original))
+        return _check_number(int(float(original)), getattr(data, "frame", None), left_out)
     rows = as_frame(original, "original").lazy()
     require_column(rows.collect_schema(), names.INDEX, "the index of expanded rows")
-    n_rows, n_original = rows.select(pl.len(), pl.col(names.INDEX).n_unique()).collect().row(0)
-    if n_rows != len(result.model.exog):
+    index = collect(rows.select(names.INDEX)).to_series().to_numpy()
+    if len(index) not in (n_used, n_used + len(left_out)):
         raise InputError(
-            f"The table has {n_rows:,} rows but the fit used {len(result.model.exog):,}. "
-            "Pass only the rows that it used, or their original number."
+            f"The table has {len(index):,} rows but the fit used {n_used:,}. Pass only the rows "
+            "that it used."
         )
-    return int(n_original)
+    return len(np.unique(np.delete(index, left_out if len(index) > n_used else [])))
+
+
+def _check_number(given: int, frame: Any, left_out: list[int]) -> int:
+    """Return the number of original rows that a fit used, if its `frame` bears out the `given`."""
+    counts = []
+    if frame is not None and names.INDEX in frame:
+        index = np.asarray(frame[names.INDEX])
+        counts.append((len(np.unique(index)), len(np.unique(np.delete(index, left_out)))))
+    if frame is not None and names.REPEATS in frame:  # Stacked results repeat their indices.
+        part = 1 / np.asarray(frame[names.REPEATS])
+        counts.append((round(part.sum()), round(np.delete(part, left_out).sum())))
+    for whole, used in counts:
+        if given in (whole, used):
+            return used
+    if counts or left_out:
+        found = f"rests on {counts[-1][1]:,} original rows" if counts else "left some rows out"
+        raise InputError(
+            f"The fit {found}, so {given:,} may count rows that it did not use, such as those with "
+            "a missing outcome. In place of a number, pass the expanded table of the fit."
+        )
+    return given
 
 
 def pool_draws(results: Iterable[Any]) -> pl.DataFrame:
-    """Combine statsmodels fits on several `Model.draw` results by Rubin's rules.
+    """Combine statsmodels fits, one for each imputation of `Model.draw`, by Rubin's rules.
 
-    The degrees of freedom are Barnard and Rubin's. Returns the columns of `correct_df`.
+    The degrees of freedom are Barnard and Rubin's. Returns the columns of `correct_df`, for the
+    terms that all fits have. A rare code's own term may be missing from some, and is left out. So,
+    with a warning, are terms that are measured against different reference levels.
     """
     fits = list(results) if isinstance(results, Iterable) else []
     if len(fits) < 2:
-        raise InputError("Pass the fits of at least two draws, each made with another seed.")
-    terms, estimates, errors = zip(*map(_coefficients, fits), strict=True)
-    if any(own != terms[0] for own in terms):
-        differing = set().union(*terms) - set(terms[0]).intersection(*terms)
-        raise InputError(
-            f"The fits differ in their terms, such as {listed(sorted(differing))}: a rare code is "
-            "missing from some draws. Merge rare codes, or fix the levels in the formula."
+        raise InputError("Pass the fits of at least two imputations: draw(imputations=20).")
+    listings, all_estimates, all_errors = zip(*map(_coefficients, fits), strict=True)
+    common = set(listings[0]).intersection(*listings)
+    if unlike := common & _terms_of_unlike_references(fits):
+        warn(
+            f"The fits differ in a reference level, so {listed(sorted(unlike))} cannot be pooled. "
+            "To pool them, name a common code as the reference: C(code, Treatment('...'))."
         )
+    terms = [term for term in listings[0] if term in common - unlike]
+    if not terms:
+        raise InputError("The fits have no term in common. Fit one formula to every imputation.")
+    places = [list(map({term: at for at, term in enumerate(own)}.get, terms)) for own in listings]
+    estimates, errors = (
+        [values[own] for values, own in zip(figures, places, strict=True)]
+        for figures in (all_estimates, all_errors)
+    )
     n_draws = len(fits)
     complete = float(np.mean([fit.df_resid for fit in fits]))
     between = (1 + 1 / n_draws) * np.var(estimates, axis=0, ddof=1)
@@ -95,7 +132,26 @@ def pool_draws(results: Iterable[Any]) -> pl.DataFrame:
     lost = between / total
     observed = (complete + 1) / (complete + 3) * complete * (1 - lost)
     dof = 1 / (lost**2 / (n_draws - 1) + 1 / observed)
-    return _table(terms[0], np.mean(estimates, axis=0), np.sqrt(total), dof, None)
+    return _table(terms, np.mean(estimates, axis=0), np.sqrt(total), dof, None)
+
+
+def _terms_of_unlike_references(fits: list[Any]) -> set[str]:
+    """Return the contrasts of factors whose reference differs, and the terms that stand for it."""
+    references, resting = defaultdict[str, set[Any]](set), defaultdict[str, set[str]](set)
+    for fit in fits:
+        data = fit.model.data
+        design: Any = getattr(data, "model_spec", None) or getattr(data, "design_info", None)
+        for term, parts in getattr(design, "term_codings", {}).items():
+            for factor, coding in (own for part in parts for own in part.contrast_matrices.items()):
+                levels = design.factor_infos[factor].categories
+                references[factor.name()].update(
+                    itertools.compress(levels, ~coding.matrix.any(axis=1))
+                )
+                margin = set(term.factors) - {factor}
+                for other, columns in design.term_slices.items():
+                    if other == term or set(other.factors) == margin:
+                        resting[factor.name()].update(design.column_names[columns])
+    return {term for name, own in references.items() if len(own) > 1 for term in resting[name]}
 
 
 def _coefficients(result: Any) -> tuple[list[str], Array, Array]:

@@ -37,6 +37,11 @@ def assign_schemes(
     return keys, schemes
 
 
+def in_order(periods: pl.Series) -> list[Any]:
+    """Return the distinct periods, from the oldest on."""
+    return assign_schemes(periods, [])[1][0]
+
+
 def _ordering(dtype: pl.DataType, column: str, periods: list[Any]) -> Callable[[Any], Any]:
     """Return a sort key for the column's periods, and for those that the user names."""
     if dtype.is_numeric():

@@ -125,3 +125,16 @@ def test_known_totals_are_met(spark):
     frames = distribute(spark, TRAIN), distribute(spark, ROWS)
     totals = c2c_spark.fit(recoder, *frames, known_totals=known).totals(ROWS)
     assert totals.filter(g_new_c2c=code)["n_c2c"].item() == pytest.approx(known[code], rel=1e-3)
+
+
+@pytest.mark.parametrize("design", [{}, {"strata": "stratum", "cluster": "psu"}])
+def test_estimates_equal_one_machines(spark, model, design):
+    rows = ROWS.with_columns(stratum=pl.col("id") % 3, psu=pl.col("id") % 7)
+    found = c2c_spark.estimate(model, distribute(spark, rows), "place", "v", **design)
+    assert_frame_equal(gathered(found), model.estimate(rows, "place", "v", **design))
+
+
+def test_imputations_equal_one_machines(spark, model):
+    found = gathered(c2c_spark.apply(model, distribute(spark, ROWS), "draw", imputations=2))
+    expected = model.draw(ROWS, imputations=2).drop("index_c2c")
+    assert_frame_equal(found.drop("index_c2c").sort("id", "imputation_c2c"), expected)

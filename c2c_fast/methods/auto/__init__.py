@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.methods.auto.classifiers import ClassifierLearner
 from c2c_fast.methods.auto.evidence import READS, StackedEvidence
 from c2c_fast.methods.auto.folds import FoldStatistics, Sample
+from c2c_fast.methods.auto.noise import EvidenceNoise
 from c2c_fast.methods.auto.numbers import AnyRows, NumberLearner, RankScale
 from c2c_fast.methods.auto.profiles import LevelLearner, SkillLearner, Tokeniser
 from c2c_fast.methods.auto.stacking import HeldOut, fit_stacking
@@ -93,6 +94,8 @@ class Auto(Method):
         held_out = _hold_out(learners, sums, statistics, fold)
         weights, before, after = fit_stacking(held_out) if held_out else (np.zeros(0), 0, 0)
 
+        noise = EvidenceNoise.of(training, prior, sample, Design.of(training.encoder, _MOST_LEVELS))
+        evidence = StackedEvidence(scale, adaptation=transfer.of_rows, noise=noise)
         n_rows = int(training.class_rows.sum())
         tuned_on = f"a sample of {len(sample):,} of " if len(sample) < n_rows else ""
         tested = f"cross-validation on {tuned_on}the {counted(n_rows, 'training row')}"
@@ -100,7 +103,7 @@ class Auto(Method):
             note(
                 f"auto's weights come from {prior.origin}. In {tested}, the evidence did not help."
             )
-            return Scorer(prior, StackedEvidence(scale))
+            return Scorer(prior, evidence)
         names = [name for learner in learners.values() for name in learner.names]
         terms = [f"{name} ({f:.2f})" for name, f in zip(names, weights, strict=True) if f]
         note(
@@ -113,10 +116,8 @@ class Auto(Method):
             if own.any():
                 parts[kind] = learner.combine(learner.fit(sums.by_kind.get(kind), statistics), own)
         classifiers = tuple(part for kind, part in parts.items() if kind not in built_in)
-        numbers, levels, skills = map(parts.get, ("numbers", "levels", "skills"))
-        return Scorer(
-            prior, StackedEvidence(scale, numbers, levels, skills, classifiers, transfer.of_rows)
-        )
+        fitted = {str(kind): part for kind, part in parts.items() if kind in built_in}
+        return Scorer(prior, replace(evidence, classifiers=classifiers, **fitted))
 
 
 def _unchanged(rows: AnyRows) -> AnyRows:

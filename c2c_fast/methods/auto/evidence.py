@@ -5,11 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from c2c_fast.encoding.fields import FEATURES
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.fields import FEATURES, Encoder
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import softmax
 from c2c_fast.kernels.tuning import lift_lowest
 from c2c_fast.methods.auto.classifiers import ClassifierEvidence
+from c2c_fast.methods.auto.noise import EvidenceNoise, Tilt
 from c2c_fast.methods.auto.numbers import RankScale
 from c2c_fast.methods.auto.profiles import TokenEvidence
 from c2c_fast.methods.auto.transfer import Adaptation
@@ -33,6 +35,8 @@ class StackedEvidence(Evidence):
     adaptation: Adaptation | None = None
     # No candidate's score is further below the best: a ratio of about 60,000.
     widest_gap: float = 11.0
+    noise: EvidenceNoise | None = None
+    tilt: Tilt | None = None  # only in a draw from the posterior
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -41,6 +45,16 @@ class StackedEvidence(Evidence):
     @property
     def is_groupwise(self) -> bool:
         return any(own.scorer.is_groupwise for own in self.classifiers)
+
+    def columns(self, encoder: Encoder) -> set[str]:
+        muted = self.adaptation.muted(encoder) if self.adaptation else set()
+        return super().columns(encoder) - muted
+
+    def variance(self) -> Array | None:
+        return self.noise.variance if self.noise else None
+
+    def redrawn(self, links: Links, random: np.random.Generator) -> "StackedEvidence":
+        return replace(self, tilt=self.noise.draw(links, random)) if self.noise else self
 
     def _add_terms(self, batch: Batch, features: Array, skills: Array) -> Prediction:
         """Add the evidence to one array of pairs or two. Return the first, and who had any."""
@@ -51,6 +65,7 @@ class StackedEvidence(Evidence):
             (self.numbers, features),
             (self.levels, features),
             (self.skills, skills),
+            (self.tilt, features),
         ):
             if evidence is not None:
                 evidence.add(batch, rows, informed, out)

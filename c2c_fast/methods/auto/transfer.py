@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.fields import FEATURES
+from c2c_fast.encoding.fields import FEATURES, Encoder
 from c2c_fast.encoding.rows import LabelledRows, Values
 from c2c_fast.errors import listed
 from c2c_fast.kernels import Array
@@ -46,6 +46,15 @@ class Adaptation:
     muted_levels: Array
     mutes_sector: bool
     in_raw: tuple[int, ...] = ()  # the places of the `numbers` in the raw field, if that is read
+
+    def muted(self, encoder: Encoder) -> set[str]:
+        """Return the columns that it makes constant."""
+        places = {
+            "numbers": self.numbers[~self.values.any(axis=1)],
+            "levels": self.muted_levels,
+            "sector": np.arange(int(self.mutes_sector)),
+        }
+        return {encoder[field].columns[at].name for field, own in places.items() for at in own}
 
     def __call__(self, rows: AnyRows) -> AnyRows:
         changed: dict[str, Values] = {}

@@ -1,0 +1,149 @@
+"""Estimates by code: the pass over the rows. `variances.py` turns its sums into errors."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from c2c_fast.apply import names
+from c2c_fast.apply.blocks import Part
+from c2c_fast.apply.cells import Cells, Mergeable, Scoring, Slots, Summary, Sums
+from c2c_fast.apply.design import (
+    SurveyDesign,
+    Units,
+    UnitSquares,
+    cut_between_units,
+    read_replicates,
+)
+from c2c_fast.apply.intervals import interval
+from c2c_fast.apply.steps import unknown_error
+from c2c_fast.apply.variances import Sample, Variances
+from c2c_fast.encoding.frames import Schema, gather
+from c2c_fast.errors import InputError, listed, warn
+from c2c_fast.kernels import Array
+from c2c_fast.parallel.streams import collect
+
+COLUMNS = ("statistic", "variable", "estimate", "se", "se_recoding", "low", "high", "in_model")
+_REPLICATED_ROWS = 1 << 12
+
+
+def as_levels(name: str) -> str:
+    """Return the name of a copy of a `by` column that a model reads as text."""
+    return f"{name} (as levels)"
+
+
+@dataclass(frozen=True, eq=False)
+class EstimateSums(Mergeable):
+    """Per slot, the sums that `Variances` describes; and a few facts of the whole sample."""
+
+    sample: Sample
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        slots = Slots.merge([part.slots for part in parts])
+        return cls(slots, Sample.merge([part.sample for part in parts]))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Summary):
+    """A row per `by` value, code and statistic, with its standard error and interval."""
+
+    design: SurveyDesign = field(default_factory=SurveyDesign)
+    confidence: float = 0.95
+    is_recoded: bool = True  # A study's wave may have the wanted codes already.
+
+    def __post_init__(self) -> None:
+        if taken := set(self.by) & set(COLUMNS):
+            raise InputError(f"The result has a column {listed(taken)} of its own. Rename yours.")
+
+    def added_names(self) -> list[str]:
+        return [names.CODE]
+
+    def columns_needed(self, schema: Schema) -> list[str]:
+        return [*super().columns_needed(schema), *self.design.columns(schema, self.model.weight)]
+
+    def units(self, schema: Schema) -> list[str]:
+        strata, clusters = self.design.levels(schema, self.model.id)
+        return strata or clusters
+
+    def needs_all_rows(self, frame: pl.LazyFrame) -> bool:
+        units = self.units(frame.collect_schema())
+        if units != [self.model.id] or self.design.is_given:
+            return bool(units)
+        ids = pl.selectors.by_name(*units).as_expr().drop_nulls()
+        return bool(collect(frame.select(ids.n_unique() < ids.len())).item())
+
+    def cut(self, frame: pl.DataFrame, n_rows: int) -> Iterable[tuple[pl.DataFrame, pl.Series]]:
+        return cut_between_units(frame, Units.of(frame, self.design, self.model.id), n_rows)
+
+    def sum_part(self, part: Part, score: Scoring) -> EstimateSums:
+        cells, frame, n_values = Cells(self, part), part.frame, len(self.values)
+        units = Units.of(frame, self.design, self.model.id)
+        squares = UnitSquares(cells, frame, units, self.design)
+        moments = Sums(cells, 1 + 3 * n_values, 2, with_squares=True)
+        replicates = self.design.replicate_columns(frame.schema, self.model.weight)
+        replicated = Sums(cells, 1 + 2 * n_values, len(replicates), with_squares=False)
+        for span, spread in score([part], cells.spread):
+            weights = np.empty((len(weight := cells.weight[span]), 2))
+            weights[:, 0], weights[:, 1] = weight, weight * weight
+            moments.add(span, spread, weights)
+            squares.add(span, spread)
+            # A few rows at a time, so that their many weights stay in the cache.
+            for low in range(0, len(weight) if replicates else 0, _REPLICATED_ROWS):
+                few = slice(low, min(low + _REPLICATED_ROWS, len(weight)))
+                rows = slice(span.start + few.start, span.start + few.stop)
+                own = spread and spread.of_rows(few)
+                replicated.add(rows, own, read_replicates(frame[rows], replicates))
+        plain, squared = moments.result()
+        products = squares.result(plain[:, 1::2], squared[:, 1::2])
+        sample = Sample(
+            np.bincount(part.group, cells.weight > 0, self.model.links.n_groups),
+            squares.n_clusters,
+            squares.n_strata,
+            squares.has_repeats,
+            np.fmin.reduce(cells.values, axis=1, initial=np.inf),
+            np.fmax.reduce(cells.values, axis=1, initial=-np.inf),
+        )
+        return EstimateSums(cells.slots([plain, squared, products, *replicated.result()]), sample)
+
+    def conclude(self, sums: EstimateSums) -> pl.DataFrame:
+        model, table = self.model, self.in_order(sums.slots)
+        used = model.scorers[self.method].columns(model.encoder) | {model.source}
+        in_model = {name for name in self.by if name in used or as_levels(name) in used}
+        apart = [key for key, name in self.keys.items() if name not in in_model]
+        variances = Variances(model, self.method, table, sums.sample, self.design, apart)
+        figures = list(variances.figures())
+        variables = [None, None, *(name for name in self.values for _ in range(2))]
+        is_by_covered = set(self.by) <= {*in_model, self.design.period}
+        is_covered = [
+            not self.is_recoded or (is_by_covered and name in {None, *used}) for name in variables
+        ]
+        columns = [
+            np.column_stack(own).ravel()
+            for own in zip(*(interval(own, self.confidence) for own in figures), strict=True)
+        ]
+        row, kind = np.divmod(np.arange(len(columns[0])), len(figures))
+        result = gather(table.labels, row).hstack(
+            [
+                pl.Series("statistic", [own.statistic for own in figures]).gather(kind),
+                pl.Series("variable", variables, pl.String).gather(kind),
+                *map(_as_column, COLUMNS[2:7], columns),
+                pl.Series("in_model", is_covered).gather(kind),
+            ]
+        )
+        if variances.is_error_unknown:
+            warn(
+                f"{unknown_error(self.method)} So the errors and intervals of codes that depend "
+                "on its weights are null."
+            )
+        result.columns = [*self.by, names.CODE, *COLUMNS]
+        return result
+
+    def weight_in(self, result: pl.DataFrame) -> float:
+        return float(result["estimate"].filter(result["statistic"] == "count").sum())
+
+
+def _as_column(name: str, values: Array) -> pl.Series:
+    return pl.Series(name, np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
