@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 import c2c_fast as c2c
 from benches import peers
 from benches.simulate import survey
+from c2c_fast.evaluate.text import number
 from c2c_fast.methods.centroid import DISTANCES
 from c2c_fast.metrics.formulas import METRICS
 
@@ -25,7 +26,7 @@ def show(title, overall):
     for row in overall.iter_rows(named=True):
         print(
             "| "
-            + " | ".join([title, row["method"], *(f"{row[name]:.3f}" for name in SHOWN)])
+            + " | ".join([title, row["method"], *(number(row[name], ".3f") for name in SHOWN)])
             + " |",
             flush=True,
         )

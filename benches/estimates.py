@@ -18,8 +18,8 @@ DESIGNS = {
 }
 
 
-def fitted(n_rows, features, k=12, **options):
-    data, random = survey(n_rows, k=k), np.random.default_rng(1)
+def fitted(n_rows, features, **options):
+    data, random = survey(n_rows), np.random.default_rng(1)
     old, new = (
         wave.with_columns(w=random.lognormal(0, 0.5, n_rows), sex=pl.col("id") % 2)
         for wave in (data.old, data.new)
@@ -54,10 +54,10 @@ def with_replicates(rows):
 
 
 def beside_svy(n_rows, features, is_ours):
-    """With three candidates a row, since svy's expanded weights would not fit with twelve."""
+    """Counts, totals and means by code. svy's time leaves out scoring and expanding the rows."""
     import svy
 
-    model, rows = fitted(n_rows, features, k=3)
+    model, rows = fitted(n_rows, features)
     rows = with_replicates(rows)
     if is_ours:
         sampling = (pl.col("se") ** 2 - pl.col("se_recoding") ** 2).sqrt()
@@ -65,14 +65,17 @@ def beside_svy(n_rows, features, is_ours):
             lambda: model.estimate(rows, values="x0", **REPLICATED),
             lambda table: table.filter(statistic="mean").select("estimate", sampling),
         )
-    pairs = model.expand(rows).select(
-        "g_new_c2c", "x0", pl.col(r"^w$|^rep\d+$") * pl.col("wei_auto_c2c")
+    pairs = model.expand(rows.select(pl.exclude(r"^rep\d+$")))
+    weights = rows.select("w", r"^rep\d+$")
+    pairs = pairs.select("g_new_c2c", "x0", one=1.0).with_columns(
+        own.gather(pairs["index_c2c"]) * pairs["wei_auto_c2c"] for own in weights
     )
     replicates = svy.SdrWgts(prefix="rep", n_reps=N_REPLICATES)
-    sample = svy.Sample(pairs, svy.Design(wgt="w", rep_wgts=replicates))
+    svys = svy.Sample(pairs, svy.Design(wgt="w", rep_wgts=replicates)).estimation
+    options = {"by": "g_new_c2c", "method": "replication"}
     return (
-        lambda: sample.estimation.mean("x0", by="g_new_c2c", method="replication").to_polars(),
-        lambda table: table.sort("g_new_c2c").select("est", "se"),
+        lambda: (svys.total(["one", "x0"], **options), svys.mean("x0", **options)),
+        lambda results: results[1].to_polars().sort("g_new_c2c").select("est", "se"),
     )
 
 

@@ -249,7 +249,7 @@ def test_rows_that_failed_count_under_the_null_code(name):
         ({"replicates": "rep*"}, "4/R for successive"),
         ({"replicates": "rep1", "replicate_scale": 1}, "Name them all"),
         ({"replicates": "rap*", "replicate_scale": 1}, "no column 'rap"),
-        ({"replicates": ["rep1", "u"], "replicate_scale": 1}, "'u' have missing"),
+        ({"replicates": ["rep1", "u"], "replicate_scale": 1}, "'u' has missing"),
         ({**DESIGNS["replicates"], "strata": "stratum"}, "one or the other"),
         ({"strata": "place"}, "'place' of the design is missing"),
         ({"strata": "psu", "cluster": "psu"}, "one cluster or row each"),

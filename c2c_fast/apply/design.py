@@ -1,7 +1,6 @@
 """How the rows were sampled, and the sums that give the variance of that sampling."""
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -86,15 +85,14 @@ class SurveyDesign:
         return strata, list(self.cluster or ([id] if id and id in schema else []))
 
 
-def read_replicates(frame: pl.DataFrame, columns: Sequence[str]) -> Array:
-    """Return replicate weights as rows by columns. They may be negative, as the ACS's are."""
-    chosen = pl.DataFrame({str(at): frame[name] for at, name in enumerate(columns)})
-    weights = chosen.cast(pl.Float64).to_numpy(order="c", writable=True)
+def read_replicate(frame: pl.DataFrame, name: str) -> Array:
+    """Return a replicate's weights, without a copy. They may be negative, as the ACS's are."""
+    column = column_of(frame, name)
+    weights = (column if column.dtype.is_integer() else column.cast(pl.Float64)).to_numpy()
     if not np.isfinite(weights.sum()):
-        unusable = itertools.compress(columns, ~np.isfinite(weights).all(axis=0))
         raise InputError(
-            f"The replicate weights {listed(unusable)} have missing or infinite values. Correct "
-            "them: a row that is out of a replicate has weight 0."
+            f"The replicate weight {name!r} has missing or infinite values. Correct them: a row "
+            "that is out of a replicate has weight 0."
         )
     return weights
 

@@ -15,7 +15,7 @@ from c2c_fast.apply.design import (
     Units,
     UnitSquares,
     cut_between_units,
-    read_replicates,
+    read_replicate,
 )
 from c2c_fast.apply.intervals import interval
 from c2c_fast.apply.steps import unknown_error
@@ -26,7 +26,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.parallel.streams import collect
 
 COLUMNS = ("statistic", "variable", "estimate", "se", "se_recoding", "low", "high", "in_model")
-_REPLICATED_ROWS = 1 << 12
+_REPLICATED_ROWS = 2056  # No power of two, at which stride the cache would thrash.
 
 
 def as_levels(name: str) -> str:
@@ -76,6 +76,8 @@ class Estimate(Summary):
         return bool(collect(frame.select(ids.n_unique() < ids.len())).item())
 
     def cut(self, frame: pl.DataFrame, n_rows: int) -> Iterable[tuple[pl.DataFrame, pl.Series]]:
+        if not self.needs_all_rows(frame.lazy()):
+            return super().cut(frame, n_rows)
         return cut_between_units(frame, Units.of(frame, self.design, self.model.id), n_rows)
 
     def sum_part(self, part: Part, score: Scoring) -> EstimateSums:
@@ -83,19 +85,17 @@ class Estimate(Summary):
         units = Units.of(frame, self.design, self.model.id)
         squares = UnitSquares(cells, frame, units, self.design)
         moments = Sums(cells, 1 + 3 * n_values, 2, with_squares=True)
-        replicates = self.design.replicate_columns(frame.schema, self.model.weight)
+        names_in_use = self.design.replicate_columns(frame.schema, self.model.weight)
+        replicates = [read_replicate(frame, name) for name in names_in_use]
         replicated = Sums(cells, 1 + 2 * n_values, len(replicates), with_squares=False)
         for span, spread in score([part], cells.spread):
-            weights = np.empty((len(weight := cells.weight[span]), 2))
-            weights[:, 0], weights[:, 1] = weight, weight * weight
-            moments.add(span, spread, weights)
+            moments.add(span, spread, np.stack([cells.weight[span], cells.weight[span] ** 2]))
             squares.add(span, spread)
             # A few rows at a time, so that their many weights stay in the cache.
-            for low in range(0, len(weight) if replicates else 0, _REPLICATED_ROWS):
-                few = slice(low, min(low + _REPLICATED_ROWS, len(weight)))
-                rows = slice(span.start + few.start, span.start + few.stop)
-                own = spread and spread.of_rows(few)
-                replicated.add(rows, own, read_replicates(frame[rows], replicates))
+            for low in range(span.start, span.stop if replicates else 0, _REPLICATED_ROWS):
+                few = slice(low, min(low + _REPLICATED_ROWS, span.stop))
+                own = spread and spread.of_rows(slice(low - span.start, few.stop - span.start))
+                replicated.add(few, own, np.stack([each[few] for each in replicates], dtype=float))
         plain, squared = moments.result()
         products = squares.result(plain[:, 1::2], squared[:, 1::2])
         sample = Sample(

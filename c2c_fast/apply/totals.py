@@ -21,7 +21,7 @@ class Totals(Summary):
         cells = Cells(self, part)
         sums = Sums(cells, 1 + 2 * len(self.values), 1, with_squares=False)
         for span, spread in score([part], cells.spread):
-            sums.add(span, spread, cells.weight[span, None])
+            sums.add(span, spread, cells.weight[None, span])
         return Mergeable(cells.slots(sums.result()))
 
     def conclude(self, sums: Mergeable) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 Each row adds its weight times these *terms*: 1; then for each value whether it is there; then each
 value; then each square. A missing value is NaN, and adds nothing. Sums may take only the first few.
+Both `weights` and `values` have a row for each kind, and a column for each row of data.
 """
 
 from typing import NamedTuple
@@ -47,29 +48,34 @@ def _fill_terms(values: Array, row: int, terms: Array) -> None:
 
 @kernel
 def sum_cells(cell: Array, weights: Array, values: Array, out: Array) -> None:
-    """Add each row to its cell. `out` is cells by terms by columns of `weights`."""
-    terms = np.empty(1 + 3 * len(values))
+    """Add each row to its cell. `out` is cells by terms by kinds of `weights`."""
+    terms, own = np.empty(1 + 3 * len(values)), np.empty(len(weights))
     for row in range(len(cell)):
         _fill_terms(values, row, terms)
-        own = cell[row]
+        for kind in range(len(own)):
+            own[kind] = weights[kind, row]
+        at = np.uint32(cell[row])
         for term in range(out.shape[1]):
-            for column in range(out.shape[2]):
-                out[own, term, column] += terms[term] * weights[row, column]
+            factor = terms[term]
+            for kind in range(len(own)):
+                out[at, term, kind] += factor * own[kind]
 
 
 @kernel
 def sum_slots(rows: Spread, weights: Array, values: Array, out: Array, squared: Array) -> None:
     """Add each row to its slots, times its probabilities. `squared`, unless empty, takes squares.
 
-    The columns of both are terms by columns of `weights`, flattened.
+    The columns of both are terms by kinds of `weights`, flattened.
     """
     terms, amounts = np.empty(1 + 3 * len(values)), np.empty(out.shape[1])
-    n_weights = weights.shape[1]
+    n_weights = len(weights)
     for row in range(len(rows.slot)):
         _fill_terms(values, row, terms)
-        for term in range(len(amounts) // n_weights):
-            for column in range(n_weights):
-                amounts[term * n_weights + column] = terms[term] * weights[row, column]
+        for kind in range(n_weights):
+            amounts[kind] = weights[kind, row]
+        for term in range(1, len(amounts) // n_weights):
+            for kind in range(n_weights):
+                amounts[np.uint32(term * n_weights + kind)] = terms[term] * amounts[kind]
         first, size = rows.first[row], rows.size[row]
         has_failed = np.isnan(rows.probability[first])
         for place in range(size if has_failed else 0, size + has_failed):
