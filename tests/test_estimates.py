@@ -300,8 +300,59 @@ def test_the_command_line(line, options, tmp_path, monkeypatch):
     model.save("model")
     ROWS.drop("skills").write_csv("rows.csv")
     said = run(
-        f"apply model rows.csv --as estimate --by place --values v {line} -o e.parquet --json -q"
+        f"apply model rows.csv --as estimate --by place --values v,flag {line} -o e.parquet --json"
     )
-    assert_frame_equal(pl.read_parquet("e.parquet"), model.estimate(ROWS, "place", "v", **options))
+    assert_frame_equal(
+        pl.read_parquet("e.parquet"), model.estimate(ROWS, "place", ["v", "flag"], **options)
+    )
     assert json.loads(said.stdout)["weight_out"] == pytest.approx(ROWS["w"].sum())
     run(f"apply model rows.csv --as totals {line}", status=1)
+
+
+class TestSmallOrOddSamples:
+    CROSSWALK = c2c.Crosswalk({"old": range(40), "new": range(40)})
+    MODEL = c2c.Recoder(crosswalk=CROSSWALK, weight="w").fit({"code": range(40), "w": [1] * 40})
+
+    def test_a_sample_is_not_taken_for_a_table(self):
+        code, random = np.arange(1600) // 40, np.random.default_rng(0)
+        size = random.lognormal(3, 1, 40)[code]
+        stratified, cells = (
+            {"code": code, "w": size * random.lognormal(0, s, 1600)} for s in (0.2, 1)
+        )
+        few = {"code": range(5), "w": [150, 200, 310, 280, 95]}
+        for rows, is_table in ((stratified, False), (few, False), (cells, True)):
+            assert (self.MODEL.estimate(rows)["se"].max() == 0) == is_table
+
+    @pytest.mark.parametrize("strata", [None, "region"])
+    def test_a_group_has_the_degrees_of_freedom_of_its_own_clusters(self, strata):
+        psu, random = np.arange(90_000) // 1000, np.random.default_rng(0)
+        code = random.random(90_000) < random.normal(0.5, 0.02, 90)[psu]
+        rows = {"code": code * 1, "w": psu * 0 + 1, "psu": psu, "region": psu // 3}
+        table = self.MODEL.estimate(rows, "region", cluster="psu", strata=strata)
+        own = table.filter(statistic="share")
+        assert_allclose((own["high"] - own["low"]) / own["se"], 2 * 4.303, rtol=0.01)
+
+    def test_a_rate_without_events_is_not_certain(self):
+        rows = {"code": [0] * 30 + [1] * 30, "w": [1] * 60, "ill": [False] * 59 + [True]}
+        table = self.MODEL.estimate(rows, "code", "ill")
+        assert figure(table, "mean", "0")["high"] == pytest.approx(3.8415 / 33.8415, rel=1e-4)
+        assert figure(table, "share", "0")["low"] == pytest.approx(30 / 33.8415, rel=1e-4)
+
+    def test_a_small_count_leans_upwards(self):
+        own = figure(
+            self.MODEL.estimate({"code": [0] * 9 + [1] * 9999, "w": [1] * 10_008}), "count", "0"
+        )
+        assert [own["low"], own["high"]] == pytest.approx(
+            [(3 - 0.98) ** 2, (3 + 0.98) ** 2], rel=0.01
+        )
+
+    def test_values_too_close_for_their_size_are_refused(self):
+        with pytest.raises(c2c.InputError, match="Subtract a constant"):
+            self.MODEL.estimate({"code": [0, 0], "w": [1, 1], "t": [1.7e9, 1.7e9 + 1]}, values="t")
+
+
+def test_stated_drift_reaches_shares_that_the_counts_leave_open():
+    dual = {"code": ["A"] * 20_000, "new": ["x", "y"] * 10_000}
+    model = c2c.Recoder("code", "new", SPLIT, methods=c2c.Auto(drift=0.1)).fit(dual)
+    own = figure(model.estimate(repeated(A=100)), "share", "x")
+    assert own["se"] == pytest.approx(0.1 * np.sqrt(2) / 4, rel=0.2)

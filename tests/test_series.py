@@ -222,3 +222,24 @@ class TestRegressions:
     def test_terms_against_different_references_are_not_pooled(self):
         with pytest.warns(c2c.C2CWarning, match="reference level"):
             assert c2c.pool_draws(self.fits("k"))["term"].to_list() == ["region"]
+
+    def test_clustered_fits_keep_their_few_degrees_of_freedom(self):
+        table = self.ROWS.drop_nulls().to_pandas()
+        options = {"cov_type": "cluster", "cov_kwds": {"groups": table["region"]}, "use_t": True}
+        assert c2c.pool_draws([smf.ols("pay ~ code", table).fit(**options)] * 2)["df"].max() <= 2
+
+
+def test_imputations_are_no_further_observations_and_totals_are_refused():
+    once, many = (c2c.breaks(harmonize("draw", imputations=m)) for m in (None, 9))
+    assert_allclose(*(own.filter(period=PERIODS[-1])["se"].sort() for own in (many, once)))
+    with pytest.raises(c2c.InputError, match="how='estimate'"):
+        c2c.breaks(harmonize("totals"))
+
+
+def test_the_error_in_the_evidence_crosses_revisions():
+    table = harmonize("estimate", values="pay", methods=c2c.Auto(drift=0))
+    near, far = (
+        table.filter(year=own, g_new_c2c="Q", statistic="mean")["se_recoding"][0]
+        for own in ("2010M9", "2010M1")
+    )
+    assert far > near > 0

@@ -160,7 +160,7 @@ def cut_between_units(
 class UnitSquares:
     """Sums the products of each unit's totals, for a part whose units are whole and together.
 
-    With strata the result is the covariance itself. Without, it is not centred yet.
+    The clusters' and the strata's add up to the covariance. With no strata, it is not centred yet.
     """
 
     def __init__(
@@ -169,8 +169,7 @@ class UnitSquares:
         self.cells, self.is_census = cells, design.census
         ends_cluster = _is_last(units.cluster, frame.height)
         self.n_clusters, self.n_strata = int(ends_cluster.sum()), 0
-        self.has_repeats = self.n_clusters < frame.height
-        factors = [ends_cluster * 1.0] if self.has_repeats else []
+        factors = [ends_cluster * 1.0] if self.n_clusters < frame.height else []
         if units.stratum is not None and not design.census and frame.height:
             last = np.flatnonzero(_is_last(units.stratum, frame.height))
             sizes, self.n_strata = np.diff(last, prepend=-1), len(last)
@@ -190,7 +189,7 @@ class UnitSquares:
         self.output, self.first_slot = number_rows(cells.by, cells.links.code[cells.link])
         self.domain = number_rows(cells.by, np.zeros(len(cells.link), np.int32))[0][self.first_slot]
         n_outputs = len(self.first_slot)
-        self.out = np.zeros((n_outputs, 2 + 3 * n_values))
+        self.out = np.zeros((2, n_outputs, 2 + 3 * n_values))
         for factor in factors:
             sums, touched = np.zeros((n_outputs, 1 + 2 * n_values)), np.zeros(n_outputs + 2, int)
             unit = OpenUnit(sums, np.zeros(n_outputs), np.zeros(n_outputs, bool), touched)
@@ -206,21 +205,21 @@ class UnitSquares:
             deviation = np.sqrt(np.nan_to_num(rows.probability * (1 - rows.probability)).clip(0))
             rows = rows._replace(probability=deviation)
         weight, values = cells.weight[span], np.ascontiguousarray(cells.values[:, span])
-        for factor, unit in self.levels:
-            square_units(
-                rows, weight, values, factor[span], self.output, self.domain, unit, self.out
-            )
+        for (factor, unit), out in zip(self.levels, self.out, strict=False):
+            square_units(rows, weight, values, factor[span], self.output, self.domain, unit, out)
 
     def result(self, with_shares: Array, with_squares: Array) -> Array:
-        """Return the sums per slot. Where each row is a unit, they follow from Σ w² · term.
+        """Return the clusters' and the strata's sums per slot.
 
-        That is given `with_shares`, the probabilities, and `with_squares` of them.
+        Where each row is a unit they follow from Σ w² · term, which is given `with_shares`, the
+        probabilities, and `with_squares` of them.
         """
-        if not self.levels:
-            products = with_shares - with_squares if self.is_census else with_squares
-            return np.hstack([products, with_shares[:, :1]])
-        by_slot = np.zeros((len(self.output), self.out.shape[1]))
-        by_slot[self.first_slot] = self.out
+        by_slot = np.zeros((2, len(with_shares), with_shares.shape[1] + 1))
+        if self.levels:
+            by_slot[:, self.first_slot] = self.out
+        else:
+            by_slot[0, :, :-1] = with_shares - with_squares if self.is_census else with_squares
+            by_slot[0, :, -1] = with_shares[:, 0]
         return by_slot
 
 

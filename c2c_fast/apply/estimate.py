@@ -19,7 +19,7 @@ from c2c_fast.apply.design import (
 )
 from c2c_fast.apply.intervals import interval
 from c2c_fast.apply.steps import unknown_error
-from c2c_fast.apply.variances import Sample, Variances
+from c2c_fast.apply.variances import Sample, SlotSums, Variances
 from c2c_fast.encoding.frames import Schema, gather
 from c2c_fast.errors import InputError, listed, warn
 from c2c_fast.kernels import Array
@@ -36,7 +36,7 @@ def as_levels(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class EstimateSums(Mergeable):
-    """Per slot, the sums that `Variances` describes; and a few facts of the whole sample."""
+    """The `SlotSums`, side by side, and a few facts of the whole sample."""
 
     sample: Sample
 
@@ -97,22 +97,31 @@ class Estimate(Summary):
                 own = spread and spread.of_rows(slice(low - span.start, few.stop - span.start))
                 replicated.add(few, own, np.stack([each[few] for each in replicates], dtype=float))
         plain, squared = moments.result()
-        products = squares.result(plain[:, 1::2], squared[:, 1::2])
+        by_cluster, by_stratum = squares.result(plain[:, 1::2], squared[:, 1::2])
+        sums = SlotSums(
+            plain[:, ::2],
+            plain[:, 1::2],
+            squared[:, ::2],
+            by_cluster,
+            by_stratum,
+            *replicated.result(),
+        )
         sample = Sample(
             np.bincount(part.group, cells.weight > 0, self.model.links.n_groups),
             squares.n_clusters,
             squares.n_strata,
-            squares.has_repeats,
+            units.cluster is not None,
             np.fmin.reduce(cells.values, axis=1, initial=np.inf),
             np.fmax.reduce(cells.values, axis=1, initial=-np.inf),
         )
-        return EstimateSums(cells.slots([plain, squared, products, *replicated.result()]), sample)
+        return EstimateSums(cells.slots(sums), sample)
 
     def conclude(self, sums: EstimateSums) -> pl.DataFrame:
         model, table = self.model, self.in_order(sums.slots)
         used = model.scorers[self.method].columns(model.encoder) | {model.source}
         in_model = {name for name in self.by if name in used or as_levels(name) in used}
         apart = [key for key, name in self.keys.items() if name not in in_model]
+        _require_digits(self.values, sums.sample)
         variances = Variances(model, self.method, table, sums.sample, self.design, apart)
         figures = list(variances.figures())
         variables = [None, None, *(name for name in self.values for _ in range(2))]
@@ -143,6 +152,16 @@ class Estimate(Summary):
 
     def weight_in(self, result: pl.DataFrame) -> float:
         return float(result["estimate"].filter(result["statistic"] == "count").sum())
+
+
+def _require_digits(values: Sequence[str], sample: Sample) -> None:
+    """Sums of squares would round away the variance of values that differ so little."""
+    for name, least, most in zip(values, sample.least, sample.most, strict=True):
+        if 0 < most - least < 1e-4 * abs(least):
+            raise InputError(
+                f"Column {name!r} lies between {float(least)!r} and {float(most)!r}, which is too "
+                "narrow for its size to give exact errors. Subtract a constant from it."
+            )
 
 
 def _as_column(name: str, values: Array) -> pl.Series:

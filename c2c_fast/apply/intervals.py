@@ -8,6 +8,7 @@ from c2c_fast.kernels import Array
 
 # With fewer degrees of freedom, as for the mean of one row, only the bounds are known.
 _LEAST_DOF = 0.5
+_FEW_EVENTS = 5
 _INVERSE_DOF = np.linspace(0, 1 / _LEAST_DOF, 257)
 
 
@@ -21,6 +22,7 @@ class Figure(NamedTuple):
     dof: Array | float  # of the sampling variance
     floor: Array | float
     ceiling: Array | float
+    trials: Array | float = np.inf  # if it is a rate: the rows that it is worth
 
 
 def interval(figure: Figure, confidence: float) -> tuple[Array, ...]:
@@ -28,9 +30,9 @@ def interval(figure: Figure, confidence: float) -> tuple[Array, ...]:
 
     Near a bound the interval leans away from it, as one on the scale of square roots would.
     """
-    from scipy.special import stdtrit
+    from scipy.special import ndtri, stdtrit
 
-    _, estimate, sampling, recoding, dof, floor, ceiling = figure
+    _, estimate, sampling, recoding, dof, floor, ceiling, trials = figure
     missing = 0 * estimate
     variance = sampling + recoding + missing
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -45,4 +47,15 @@ def interval(figure: Figure, confidence: float) -> tuple[Array, ...]:
     reach = np.where(np.less(dof, _LEAST_DOF), np.inf + 0 * reach, reach)
     low = np.minimum(np.maximum(estimate + lean - reach, floor), estimate)
     high = np.maximum(np.minimum(estimate + lean + reach, ceiling), estimate)
+    # A rate with few events shows too little variance, so it gets at least Wilson's interval.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        pull = ndtri((1 + confidence) / 2) ** 2 / np.asarray(trials)
+        half = np.sqrt(pull * (estimate * (1 - estimate) + pull / 4))
+        ends = [(estimate + pull / 2 + side * half) / (1 + pull) for side in (-1, 1)]
+        is_rare = np.minimum(estimate, 1 - estimate) * trials < _FEW_EVENTS
+    is_rare &= np.isfinite(trials)
+    low, high = (
+        np.where(is_rare, wider(own, end.clip(0, 1)), own)
+        for own, end, wider in zip((low, high), ends, (np.minimum, np.maximum), strict=True)
+    )
     return estimate, np.sqrt(variance), np.sqrt(recoding + missing), low, high

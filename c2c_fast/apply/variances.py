@@ -16,7 +16,9 @@ from c2c_fast.kernels.cells import add_rows, mean_square
 from c2c_fast.kernels.pairs import owners, ratio
 from c2c_fast.priors.waves import Scale
 
-_LEAST_CODES = 10
+# A table of sums has this part of the groups. If `by` does not tell its cells apart, it has this
+# many codes too, and within a code its weights have this relative variance.
+_LEAST_PART, _LEAST_CODES, _LEAST_UNEVENNESS = 1 / 3, 10, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class Sample:
     group_rows: Array  # those that have a weight
     n_clusters: int
     n_strata: int  # 0 if the design has none
-    has_repeats: bool  # whether any cluster has several rows
+    has_clusters: bool  # or an id
     least: Array  # per value
     most: Array
 
@@ -36,10 +38,27 @@ class Sample:
             np.sum([part.group_rows for part in parts], axis=0),
             sum(part.n_clusters for part in parts),
             sum(part.n_strata for part in parts),
-            any(part.has_repeats for part in parts),
+            any(part.has_clusters for part in parts),
             np.min([part.least for part in parts], axis=0),
             np.max([part.most for part in parts], axis=0),
         )
+
+
+class SlotSums(NamedTuple):
+    """Sums per slot, with a column for each of the terms in `kernels/cells.py`."""
+
+    weighted: Array  # Σ w p
+    twice_weighted: Array  # Σ w² p
+    squared: Array  # Σ w p²
+    by_cluster: Array  # These two are the products that `square_units` describes.
+    by_stratum: Array
+    replicated: Array  # Σ p times each replicate weight, for the terms up to the values
+
+    @classmethod
+    def split(cls, sums: Array, n_values: int) -> "SlotSums":
+        """Take apart those that stand side by side."""
+        widths = [1 + 3 * n_values] * 3 + [2 + 3 * n_values] * 2
+        return cls(*np.split(sums, np.cumsum(widths), axis=1))
 
 
 class _Linear(NamedTuple):
@@ -69,11 +88,7 @@ class _Linear(NamedTuple):
 
 
 class Variances:
-    """Makes the figures of a table.
-
-    Its sums are, per term: Σ w p and Σ w² p, in turn; the same with p²; the units' products; and
-    then Σ p times each replicate weight.
-    """
+    """Makes the figures of a table of `SlotSums`."""
 
     def __init__(
         self,
@@ -88,25 +103,17 @@ class Variances:
         self.table, self.sample, self.design = table, sample, design
         self.links, self.scorer = links, scorer = model.links, model.scorers[method]
         self.n_values = len(sample.least)
-        n_terms = 1 + 3 * self.n_values
-        plain, squared, products, replicated = np.split(
-            table.sums, [2 * n_terms, 4 * n_terms, 5 * n_terms + 1], axis=1
-        )
-        self.first, self.row_squares = plain[:, ::2], table.add_up(squared[:, 1::2])
-        self.unsure = self.first - squared[:, ::2]  # Σ w p (1 − p)
-        self.totals, self.products = table.add_up(self.first), table.add_up(products)
-        shape = (
-            len(self.totals),
-            1 + 2 * self.n_values,
-            replicated.shape[1] // (1 + 2 * self.n_values),
-        )
-        self.replicated = table.add_up(replicated).reshape(shape)
+        sums = SlotSums.split(table.sums, self.n_values)
+        self.first, self.unsure = sums.weighted, sums.weighted - sums.squared  # Σ w p (1 − p)
+        self.totals, self.by_cluster = table.add_up(self.first), table.add_up(sums.by_cluster)
+        self.products = self.by_cluster + table.add_up(sums.by_stratum)
+        by_term = np.split(table.add_up(sums.replicated), 1 + 2 * self.n_values, axis=1)
+        self.replicated = np.stack(by_term, axis=1)
         self.row, self.group = owners(table.start), links.group[table.link]
-        self.domain = number_rows(table.by, np.zeros(len(table.link), np.int32))[0][
-            table.start[:-1]
-        ]
+        one_group = np.zeros(len(table.link), np.int32)
+        self.domain = number_rows(table.by, one_group)[0][table.start[:-1]]
         self.cell = number_rows(table.by, self.group)[0]
-        self.unit_weight = self._unit_of_table(plain, model.weight is not None)
+        self.unit_weight = self._unit_of_table(sums) if model.weight else None
         self.is_census = design.census or self.unit_weight is not None
         population = number_rows(table.by.select(apart), self.group)[0]
         group_weight = np.bincount(population, self.first[:, 0])[population]
@@ -116,22 +123,33 @@ class Variances:
         self.errors = scorer.prior.errors(links)
         self.is_error_unknown = bool(np.isnan(self.errors[table.link, 0]).any())
 
-    def _unit_of_table(self, plain: Array, is_weighted: bool) -> float | None:
-        """Return the weight of one person or thing if the rows are a table of sums, or None."""
-        if not is_weighted or self.design.is_given or self.sample.has_repeats:
+    def _unit_of_table(self, sums: SlotSums) -> float | None:
+        """Return the weight of one person or thing if the rows are a table of sums, or None.
+
+        To take a sample for a table would lose its sampling error, so any doubt makes it a sample.
+        """
+        if self.design.is_given or self.sample.has_clusters:
             return None
-        weight = np.bincount(self.group, plain[:, 0], self.links.n_groups)
+        weight, squares = (
+            np.bincount(self.group, own[:, 0], self.links.n_groups)
+            for own in (sums.weighted, sums.twice_weighted)
+        )
         # Rows that failed have left their group.
         rows = self.sample.group_rows * (weight > 0) * ~self.links.is_dead_end
-        scale = Scale.of_rows(rows, weight, plain[:, 1].sum(), is_weighted)
-        # Among few codes, a small sample may look like a table. Calling it a sample errs safely.
-        is_clear = np.count_nonzero(rows) >= _LEAST_CODES or self.design.census
-        is_clear |= self.sample.group_rows.sum() <= self.cell.max(initial=-1) + 1
-        if not (scale.is_table and is_clear):
+        scale = Scale.of_rows(rows, weight, squares.sum(), is_weighted=True)
+        if not scale.is_table:
             return None
-        logger.info(
-            "The rows look like a table of sums, so their errors have no part for sampling."
+        n_codes = np.count_nonzero(rows)
+        is_whole = n_codes >= _LEAST_PART * np.count_nonzero(~self.links.is_dead_end)
+        has_row_per_cell = self.sample.group_rows.sum() <= self.cell.max() + 1
+        # A sample that is stratified by code has large weights too, but like ones within a code.
+        unevenness = np.median((squares * rows)[rows > 0] / weight[rows > 0] ** 2) - 1
+        has_cells = n_codes >= _LEAST_CODES and unevenness > _LEAST_UNEVENNESS * (
+            1 - 2 / rows.max()
         )
+        if not (self.design.census or (is_whole and (has_row_per_cell or has_cells))):
+            return None
+        logger.info("The rows look like a table of sums, so their errors leave out sampling.")
         return max(scale.weight, 1) if np.allclose(weight, weight.round(), 1e-12) else scale.weight
 
     def figures(self) -> Iterator[Figure]:
@@ -177,28 +195,35 @@ class Variances:
         replicated = _divide(self.replicated[:, 0], of_domain(self.replicated[:, 0]))
         sampling, recoding = self._sampling(squares, 0, replicated), count.recoding / weight**2
         bounds = count.floor / weight, np.minimum(count.ceiling / weight, 1)
-        return Figure("share", share, sampling, recoding, self._dof(), *bounds)
+        n_units = self._count_units(weight, of_domain(self.by_cluster[:, -1]))
+        # A code that has all of its group shows no variance, as a rate without events does.
+        trials = np.where(share < 1, np.inf, n_units)
+        return Figure("share", share, sampling, recoding, self._dof(n_units), *bounds, trials)
 
     def _mean(self, h: _Linear, least: float, most: float) -> Figure:
         at, value, _ = h.terms
         replicated = _divide(self.replicated[:, value], self.replicated[:, at])
         sampling = self._sampling(h.square(self.products), 0, replicated)
-        # A mean has no more degrees of freedom than the rows or clusters that it rests on.
-        squares = np.fmax(self.row_squares[:, at], self.products[:, at])
-        dof = np.minimum(self._dof(), ratio(self.totals[:, at] ** 2, squares) - 1)
-        if self.is_census:
-            dof = self._dof()
-        else:  # The population may reach further than the sample does, but keeps a natural limit.
-            least, most = 0 if least >= 0 else -np.inf, 1 if least >= 0 and most <= 1 else np.inf
-        mean = self.totals[:, value] * h.slope
-        return Figure("mean", mean, sampling, self._recoding(h), dof, least, most)
+        n_units = self._count_units(self.totals[:, at], self.by_cluster[:, at])
+        is_rate = least >= 0 and most <= 1
+        if not self.is_census:  # The population may reach further, up to a natural limit.
+            least, most = 0 if least >= 0 else -np.inf, 1 if is_rate else np.inf
+        is_binary = is_rate and np.allclose(*self.totals[:, h.terms[1:]].T)
+        mean, trials = self.totals[:, value] * h.slope, n_units if is_binary else np.inf
+        dof = self._dof(n_units)
+        return Figure("mean", mean, sampling, self._recoding(h), dof, least, most, trials)
 
-    def _dof(self) -> float:
-        if self.is_census:
-            return np.inf
-        if self.design.replicates:
-            return float(self.replicated.shape[2] - 1)
-        return self.sample.n_clusters - max(self.sample.n_strata, 1)
+    def _count_units(self, weight: Array, squares: Array) -> Array:
+        """Return how many rows or clusters of equal weight a ratio rests on."""
+        return np.full(len(weight), np.inf) if self.is_census else ratio(weight**2, squares)
+
+    def _dof(self, n_units: Array | float = np.inf) -> Array:
+        """Return the design's degrees of freedom, or those of a ratio's units if they are fewer."""
+        whole = self.sample.n_clusters - max(self.sample.n_strata, 1)
+        whole = self.replicated.shape[2] - 1 if self.design.replicates else whole
+        # With strata, the clusters' squares are scaled up for the means that were taken off.
+        lost = 1 if not self.sample.n_strata else np.clip(3 - 2 * np.asarray(n_units), 0, 1)
+        return np.asarray(np.minimum(np.inf if self.is_census else whole, n_units - lost))
 
     def _sampling(self, squares: Array, total: Array | float, replicated: Array) -> Array:
         """Return the variance with the model held fixed, from the squares of the units' totals."""

@@ -164,9 +164,11 @@ def fitting_kinds(given: SimpleNamespace) -> Kinds:
 def result_kinds(given: SimpleNamespace) -> Kinds:
     """Return the kinds of the columns that a result reads."""
     labels = (name for own in (given.by, given.strata, given.cluster) for name in own or ())
-    numbers = (name for own in (given.values, given.replicates) for name in own or ())
     kinds: Kinds = dict.fromkeys(labels, "text")
-    return kinds | dict.fromkeys(numbers, "number")
+    # Values may be Booleans too, so their cells decide.
+    return (
+        kinds | dict.fromkeys(given.values or ()) | dict.fromkeys(given.replicates or (), "number")
+    )
 
 
 def applying_kinds(model: ModelState, encoder: Encoder, given: SimpleNamespace) -> Kinds:

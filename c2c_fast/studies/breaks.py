@@ -116,6 +116,8 @@ def _from_rows(
     rows: pl.LazyFrame, code: str, time: str, weight: str | None, column: str | None
 ) -> tuple[pl.DataFrame, list[str], list[Any]]:
     schema = rows.collect_schema()
+    if names.TOTAL in schema:
+        raise InputError("Totals have no errors to judge jumps by. Use how='estimate'.")
     require_column(schema, code, "`code`")
     if column is None and names.weight_columns(schema):
         column = main_column(schema)
@@ -127,6 +129,8 @@ def _from_rows(
         return pl.selectors.by_name(name).as_expr().cast(pl.Float64)
 
     p, w = factor(column, "`column`"), factor(weight, "`weight`")
+    if names.IMPUTATION in schema:
+        p /= collect(rows.select(pl.col(names.IMPUTATION).n_unique())).item()
     own = {"period": pl.selectors.by_name(time), "old": pl.selectors.by_name(code)}
     sums = {"rows": p, "after": w * p, "squares": w * w * p}
     flows = collect(rows.select(**own, code=names.CODE, **sums).group_by(*own, "code").sum())

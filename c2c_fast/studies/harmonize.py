@@ -83,7 +83,7 @@ def harmonize(
     data
         One long table of all waves.
     code, time
-        Its columns of codes and of periods. Periods may be of any type that sorts.
+        Its columns of codes and of periods: numbers, dates, an Enum or text like 2010Q1.
     crosswalks
         The first period of each new scheme, and the crosswalk from the scheme before it.
     direction

@@ -126,7 +126,7 @@ def pool_draws(results: Iterable[Any]) -> pl.DataFrame:
         for figures in (all_estimates, all_errors)
     )
     n_draws = len(fits)
-    complete = float(np.mean([fit.df_resid for fit in fits]))
+    complete = float(np.mean([getattr(fit, "df_resid_inference", fit.df_resid) for fit in fits]))
     between = (1 + 1 / n_draws) * np.var(estimates, axis=0, ddof=1)
     total = np.mean(np.square(errors), axis=0) + between
     lost = between / total

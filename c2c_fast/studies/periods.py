@@ -18,10 +18,10 @@ def assign_schemes(
 ) -> tuple[list[Any], list[list[Any]]]:
     """Return the revisions in order, and the periods of each scheme, both from the oldest on."""
     distinct = periods.unique().to_list()
-    if not distinct or any(period is None or period != period for period in distinct):
-        raise InputError(
-            f"Every row needs a period in column {periods.name!r}, and there must be rows."
-        )
+    if not distinct:
+        raise InputError("The table has no rows, and so no periods. Check its source and filters.")
+    if any(period is None or period != period for period in distinct):
+        raise InputError(f"Every row needs a period in column {periods.name!r}. Fill it in.")
     place = _ordering(periods.dtype, periods.name, distinct)
     try:
         keys = sorted(revisions, key=place)
