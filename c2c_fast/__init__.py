@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from c2c_fast import datasets
     from c2c_fast.any_model import prediction_error
     from c2c_fast.crosswalk import Crosswalk, CrosswalkCheck
+    from c2c_fast.crosswalk.catalog import schemes
     from c2c_fast.encoding.skills import with_skills
     from c2c_fast.evaluate.report import Report
+    from c2c_fast.io.tables import read_table, write_table
     from c2c_fast.methods.auto import Auto
     from c2c_fast.methods.centroid import Centroid
     from c2c_fast.methods.ensemble import Ensemble
@@ -79,12 +81,18 @@ __all__ = [
     "pool_draws",
     "prediction_error",
     "prune",
+    "read_table",
+    "schemes",
     "with_skills",
+    "write_table",
 ]
 
 _HOMES = {
     "Crosswalk": "crosswalk",
     "CrosswalkCheck": "crosswalk",
+    "schemes": "crosswalk.catalog",
+    "read_table": "io.tables",
+    "write_table": "io.tables",
     "with_skills": "encoding.skills",
     "Model": "model",
     "load": "model",

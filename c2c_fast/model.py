@@ -14,6 +14,7 @@ from c2c_fast.encoding.frames import EagerTable, Table, as_eager, as_frame
 from c2c_fast.errors import counted
 from c2c_fast.evaluate.report import Report
 from c2c_fast.evaluate.scoring import score_model
+from c2c_fast.fit.relabel import keeping_rows
 from c2c_fast.fit.state import ModelState
 from c2c_fast.parallel.streams import Frame
 from c2c_fast.persistence.archive import read_model_file, write_model_file
@@ -41,10 +42,13 @@ class Model(ModelState):
     def __repr__(self) -> str:
         links = self.links
         sizes = f"{counted(len(links.sources), 'group')}, {counted(len(links.targets), 'code')}"
-        return "\n".join([f"<Model: {sizes}; methods {', '.join(self.methods)}>", *self.notes])
+        origin = [f"Its crosswalk is from {self.origin}."] if self.origin else []
+        head = f"<Model: {sizes}; methods {', '.join(self.methods)}>"
+        return "\n".join([head, *origin, *self.notes])
 
     def _apply(self, rows: Table, how: str, method: str | None, **options: Any) -> Frame:
-        return apply(Request(how, method, **options).step(self), as_frame(rows, "rows"))
+        request, frame = Request(how, method, **options), as_frame(rows, "rows")
+        return apply(request.step(keeping_rows(self, frame)), frame)
 
     @overload
     def expand(
@@ -130,6 +134,7 @@ class Model(ModelState):
         by: str | Sequence[str] = ...,
         values: str | Sequence[str] = ...,
         method: str | None = ...,
+        level: int | None = ...,
     ) -> pl.LazyFrame: ...
     @overload
     def totals(
@@ -138,6 +143,7 @@ class Model(ModelState):
         by: str | Sequence[str] = ...,
         values: str | Sequence[str] = ...,
         method: str | None = ...,
+        level: int | None = ...,
     ) -> pl.DataFrame: ...
     def totals(
         self,
@@ -145,13 +151,15 @@ class Model(ModelState):
         by: str | Sequence[str] = (),
         values: str | Sequence[str] = (),
         method: str | None = None,
+        level: int | None = None,
     ) -> Frame:
         """Return the weighted count ``n_c2c``, and the weighted sum of `values`, by `by` and code.
 
         Unmatched rows count under a null code, and a missing value adds nothing. A sum of
         nothing but missing values is null. For means and errors, use `estimate`.
+        `level` cuts the new codes to that many letters and digits.
         """
-        return self._apply(rows, "totals", method, by=by, values=values)
+        return self._apply(rows, "totals", method, by=by, values=values, level=level)
 
     @overload
     def estimate(
@@ -159,7 +167,7 @@ class Model(ModelState):
         rows: pl.LazyFrame,
         by: Names = ...,
         values: Names = ...,
-        *,
+        level: int | None = ...,
         census: bool = ...,
         replicates: Names = ...,
         replicate_scale: float | None = ...,
@@ -174,7 +182,7 @@ class Model(ModelState):
         rows: EagerTable,
         by: Names = ...,
         values: Names = ...,
-        *,
+        level: int | None = ...,
         census: bool = ...,
         replicates: Names = ...,
         replicate_scale: float | None = ...,
@@ -188,7 +196,7 @@ class Model(ModelState):
         rows: Table,
         by: Names = (),
         values: Names = (),
-        *,
+        level: int | None = None,
         census: bool = False,
         replicates: Names = None,
         replicate_scale: float | None = None,
@@ -212,6 +220,8 @@ class Model(ModelState):
             Columns to group by. A share is a code's part of its `by` group.
         values
             Numeric columns to total and average, each over the rows that have it.
+        level
+            Cut the new codes to this many letters and digits.
         census
             Estimate the figures of these very rows, and not of a population behind them.
         replicates, replicate_scale
@@ -234,8 +244,9 @@ class Model(ModelState):
         [('x', 'count', 3.0, 1.0), ('x', 'share', 0.75, 0.25)]
         """
         return self._apply(
-            rows, "estimate", method, by=by, values=values, census=census, replicates=replicates,
-            replicate_scale=replicate_scale, strata=strata, cluster=cluster, confidence=confidence,
+            rows, "estimate", method, by=by, values=values, level=level, census=census,
+            replicates=replicates, replicate_scale=replicate_scale, strata=strata, cluster=cluster,
+            confidence=confidence,
         )  # fmt: skip
 
     @overload
@@ -249,9 +260,12 @@ class Model(ModelState):
         """
         return self._apply(rows, "explain", method)
 
-    def score(self, rows: Table, truth: str | None = None) -> Report:
-        """Judge every method against the known codes in column `truth`, by default the target."""
-        return score_model(self, as_eager(rows, "rows"), truth or self.target)
+    def score(self, rows: Table, truth: str | None = None, level: int | None = None) -> Report:
+        """Judge every method against the known codes in column `truth`, by default the target.
+
+        With a `level`, only that many letters and digits of a code need to be right.
+        """
+        return score_model(self, as_eager(rows, "rows"), truth or self.target, level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, with no pickle. `c2c.load` reads it."""

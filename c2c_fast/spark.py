@@ -16,9 +16,11 @@ from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.request import Request
 from c2c_fast.apply.run import Run
 from c2c_fast.apply.steps import Candidates, Expand, Step
-from c2c_fast.encoding.frames import Table, as_frame, column_of
+from c2c_fast.encoding.frames import Table, as_frame, column_of, require_column
 from c2c_fast.errors import InputError, import_extra, listed, require_choice
 from c2c_fast.fit.plan import fit_sources
+from c2c_fast.fit.relabel import keeping
+from c2c_fast.fit.state import ModelState
 from c2c_fast.model import Model
 from c2c_fast.parallel.partitions import Partitions, Source, as_source
 from c2c_fast.parallel.streams import ROWS_PER_PART
@@ -51,7 +53,7 @@ def apply(
     The user's columns keep their Spark types. ``index_c2c`` is unique but not consecutive. A draw
     needs the model's `id`, and then equals the draw on one machine.
     """
-    _require_model(model)
+    state = _model_for(model, df)
     require_choice("how", how, ("expand", "predict", "draw"))
     schema = _polars_schema(df)
     if how == "draw" and model.id not in schema:
@@ -59,9 +61,9 @@ def apply(
             "On Spark a row has no fixed position, so a draw needs an id. Fit the model with "
             "`id`, and keep that column in the rows."
         )
-    step = Request(how, method, seed, prune, threshold, imputations).step(model)
+    step = Request(how, method, seed, prune, threshold, imputations).step(state)
     if isinstance(step, Expand):
-        step = Candidates(model, step.method, step.pruning)
+        step = Candidates(state, step.method, step.pruning)
     run = Run(step, schema)
     result_schema = run.result_schema(pl.Int64())
     is_repeated = names.INDEX in result_schema
@@ -101,17 +103,19 @@ def totals(
     by: str | Sequence[str] = (),
     values: str | Sequence[str] = (),
     method: str | None = None,
+    level: int | None = None,
 ) -> SparkFrame:
     """Return `Model.totals` of a Spark DataFrame, as another."""
-    _require_model(model)
-    step = Request("totals", method, by=by, values=values).step(model)
+    state = _model_for(model, df)
+    step = Request("totals", method, by=by, values=values, level=level).step(state)
     schema = _polars_schema(df)
     run = Run(step, schema)
     columns = run.result_schema()
-    n_keys = columns.names().index(names.CODE) + 1
+    n_keys = columns.names().index(names.TOTAL)
     keys, sums = columns.names()[:n_keys], columns.names()[n_keys:]
-    added = _spark_fields({name: columns[name] for name in (names.CODE, *sums)})
-    output = sql.types.StructType([*(df.schema[name] for name in keys[:-1]), *added])
+    own = keys[: keys.index(names.CODE)]
+    added = _spark_fields(dict(list(columns.items())[len(own) :]))
+    output = sql.types.StructType([*(df.schema[name] for name in own), *added])
     layout = _arrow_schema(output)
 
     def add_up(run: Run, batch: Any, diagnostics: Diagnostics) -> Iterator[Any]:
@@ -138,8 +142,8 @@ def estimate(
     The job runs at the call, and only sums reach the driver. With strata or clusters, rows are
     shuffled so that each is in one partition, whose columns in use a worker then holds in memory.
     """
-    _require_model(model)
-    step = Request("estimate", by=by, values=values, **options).step(model)
+    state = _model_for(model, df)
+    step = Request("estimate", by=by, values=values, **options).step(state)
     assert isinstance(step, Summary)
     schema = _polars_schema(df)
     rows = df.select(*map(_column, Run(step, schema).columns or df.columns[:1]))
@@ -186,9 +190,15 @@ def fit(
     return Model.of(fit_sources(recoder, _as_source(df), others, counts, known_totals))
 
 
-def _require_model(model: object) -> None:
+def _model_for(model: object, df: SparkFrame) -> ModelState:
     if not isinstance(model, Model):
         raise InputError(f"model must be a fitted Model, not {type(model).__name__}. Fit it first.")
+
+    def find_codes() -> pl.Series:
+        require_column(_polars_schema(df), source := str(model.source), "`source`")
+        return pl.DataFrame(df.select(_column(source)).distinct().toArrow()).to_series()
+
+    return keeping(model, find_codes)
 
 
 def _is_spark(table: Any) -> bool:
@@ -221,7 +231,8 @@ def _polars_schema(df: SparkFrame) -> pl.Schema:
 
 
 def _spark_fields(schema: dict[str, pl.DataType]) -> list[Any]:
-    return list(arrow_types.from_arrow_schema(pl.DataFrame(schema=schema).to_arrow().schema).fields)
+    plain = pl.DataFrame(schema=schema).cast({pl.Categorical: pl.String})
+    return list(arrow_types.from_arrow_schema(plain.to_arrow().schema).fields)
 
 
 def _map_in_arrow(

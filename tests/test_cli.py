@@ -181,7 +181,7 @@ def test_unmatched_rows_are_counted_or_stop_the_run():
 
 @pytest.mark.parametrize(
     ("output", "message"),
-    [("clean.csv", "is an input"), ("out.xlsx", "must end in"), ("no/out.csv", "does not exist")],
+    [("clean.csv", "is an input"), ("out.xls", "must end in"), ("no/out.csv", "does not exist")],
 )
 def test_bad_outputs_are_refused_first(output, message):
     assert message in run(f"apply small.c2c clean.csv -o {output}", 1).stderr

@@ -71,7 +71,7 @@ def test_spaces_and_case_match_and_are_counted(small_model, caplog):
     [
         (["V9199", "V9198"], "V91.99", "punctuation"),
         (["11-1011", "11-1021"], "111011", "punctuation"),
-        (["1111", "1112"], "11", "coarsen"),
+        (["1111", "1112"], "11", "with_parents"),
         (["11", "12"], "1111", "finer level"),
         (["0110", "211"], "110", "leading zeros"),
         (["1111", "1112"], "1111.0", "saved as a number"),

@@ -35,6 +35,14 @@ def test_command_line_examples(tmp_path, monkeypatch):
         assert result.exit_code == 0, result.output
 
 
+def test_the_tutorials_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("tutorial.md", "python")[0].replace("waves()", "waves(500)"), {})
+    arguments = shlex.split(blocks("tutorial.md", "sh")[0].replace("\\\n", ""))[1:]
+    assert CliRunner().invoke(command, arguments, catch_exceptions=False).exit_code == 0
+    assert {"series.xlsx", "breaks.svg"} < {path.name for path in tmp_path.iterdir()}
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
     for path, anchor in re.findall(

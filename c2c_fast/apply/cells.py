@@ -234,9 +234,7 @@ class Summary(Step):
         table = table.sort([*keys, LINK], nulls_last=True)
         first = number_rows(table.select(keys))[1]
         labels = gather(table.select(keys), first)
-        labels = labels.with_columns(
-            links.targets.with_null.gather(labels[names.CODE]).rename(names.CODE)
-        )
+        labels = labels.with_columns(names.code_columns(links.targets, labels[names.CODE]))
         return Table(
             table.select(list(self.keys)),
             table[LINK].to_numpy(writable=True),

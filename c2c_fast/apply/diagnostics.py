@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
+from c2c_fast.crosswalk.catalog import suggest_schemes
 from c2c_fast.encoding.misses import describe_misses
 from c2c_fast.errors import (
     FallbackWarning,
@@ -139,6 +140,7 @@ class Diagnostics:
         causes = describe_misses(
             missed["code"], missed["rows"], links.sources, links.targets, totals
         )
+        causes += suggest_schemes(missed["code"], missed["rows"], links.sources)
         return f"Column {self.model.source!r} gives no candidate for {extent}.\n{causes}"
 
     def _announce_misses(self, missed: pl.DataFrame, totals: bool) -> None:

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from c2c_fast.apply import names
 from c2c_fast.apply.blocks import Part
 from c2c_fast.apply.cells import Cells, Mergeable, Scoring, Slots, Summary, Sums
 from c2c_fast.apply.design import (
@@ -59,7 +58,7 @@ class Estimate(Summary):
             raise InputError(f"The result has a column {listed(taken)} of its own. Rename yours.")
 
     def added_names(self) -> list[str]:
-        return [names.CODE]
+        return self.code_names
 
     def columns_needed(self, schema: Schema) -> list[str]:
         return [*super().columns_needed(schema), *self.design.columns(schema, self.model.weight)]
@@ -147,7 +146,7 @@ class Estimate(Summary):
                 f"{unknown_error(self.method)} So the errors and intervals of codes that depend "
                 "on its weights are null."
             )
-        result.columns = [*self.by, names.CODE, *COLUMNS]
+        result.columns = [*self.by, *self.code_names, *COLUMNS]
         return result
 
     def weight_in(self, result: pl.DataFrame) -> float:

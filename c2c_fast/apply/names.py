@@ -2,16 +2,27 @@
 
 from collections.abc import Iterable
 
+import polars as pl
+
+from c2c_fast.encoding.codes import CodeList
 from c2c_fast.errors import InputError, listed
+from c2c_fast.kernels import Array
 
 INDEX = "index_c2c"
 CODE = "g_new_c2c"
+TITLE = "title_c2c"
 REPEATS = "rep_c2c"
 CONFIDENCE = "confidence_c2c"
 METHOD = "method_c2c"
 TOTAL = "n_c2c"
 IMPUTATION = "imputation_c2c"
 REVISIONS = "revisions_c2c"
+
+
+def code_columns(codes: CodeList, number: Array | pl.Series) -> list[pl.Series]:
+    """Return the columns that show some codes: their text and, if they have them, their titles."""
+    columns = {CODE: codes.with_null, TITLE: codes.titles_with_null}
+    return [own.gather(number).rename(name) for name, own in columns.items() if own is not None]
 
 
 def weight_column(method: str) -> str:

@@ -10,6 +10,7 @@ from c2c_fast.apply.steps import Draw, Expand, Explain, Impute, Predict, Step
 from c2c_fast.apply.totals import Totals
 from c2c_fast.encoding.frames import as_names
 from c2c_fast.errors import InputError, require_choice, require_integer, require_number
+from c2c_fast.fit.relabel import at_level
 from c2c_fast.fit.state import ModelState
 from c2c_fast.methods.registry import main_method
 
@@ -21,8 +22,8 @@ RESULTS = {
     "expand": ("prune",),
     "predict": (),
     "draw": ("imputations",),
-    "totals": ("by", "values"),
-    "estimate": ("by", "values", *_SURVEY),
+    "totals": ("by", "values", "level"),
+    "estimate": ("by", "values", "level", *_SURVEY),
     "explain": (),
 }
 
@@ -39,6 +40,7 @@ class Request:
     imputations: int | None = None
     by: Names = ()
     values: Names = ()
+    level: int | None = None
     census: bool = False
     replicates: Names = ()
     replicate_scale: float | None = None
@@ -58,8 +60,9 @@ class Request:
                 )
         require_integer("seed", self.seed, 0)
         require_number("confidence", self.confidence, 0, 1, "()")
-        if self.imputations is not None:
-            require_integer("imputations", self.imputations, 1)
+        for name in ("imputations", "level"):
+            if getattr(self, name) is not None:
+                require_integer(name, getattr(self, name), 1)
         self.pruning()
         self.design()
 
@@ -77,6 +80,7 @@ class Request:
     def step(self, model: ModelState) -> Step:
         """Return the step that gives the result."""
         name, by, values = model.method(self.method), self.columns("by"), self.columns("values")
+        model = at_level(model, self.level)
         match self.how:
             case "expand":
                 judge = self.method or (main_method(model.scorers) if self.prune else name)

@@ -44,6 +44,18 @@ class Step(ABC):
         """Whether its work and memory grow with the candidates, and not only with the rows."""
         return self.expands or self.model.scorers[self.method].evidence is not None
 
+    @property
+    def code_names(self) -> list[str]:
+        """The names of the columns that show a code."""
+        return (
+            [names.CODE] if self.model.links.targets.titles is None else [names.CODE, names.TITLE]
+        )
+
+    def code_columns(self, link: Array) -> list[pl.Series]:
+        """Return those columns for some links."""
+        links = self.model.links
+        return names.code_columns(links.targets, pl.Series(links.code.take(link).view(np.uint32)))
+
     def columns_needed(self, schema: Schema) -> list[str]:
         """Check and return the input's columns that it reads, beyond the methods' own."""
         return []
@@ -96,7 +108,12 @@ class Expand(RowStep):
         return list(self.model.scorers)
 
     def added_names(self) -> list[str]:
-        return [names.INDEX, names.CODE, names.REPEATS, *map(names.weight_column, self.methods)]
+        return [
+            names.INDEX,
+            *self.code_names,
+            names.REPEATS,
+            *map(names.weight_column, self.methods),
+        ]
 
     @cached
     def _by_link(self) -> pl.DataFrame:
@@ -107,9 +124,8 @@ class Expand(RowStep):
             for name, scorer in self.model.scorers.items()
             if scorer.evidence is None
         }
-        return pl.DataFrame(
-            {names.CODE: links.code_text, names.REPEATS: links.table["k"], **priors}
-        )
+        codes = self.code_columns(np.arange(len(links)))
+        return pl.DataFrame({names.REPEATS: links.table["k"], **priors}).hstack(codes)
 
     def result(self, block: Block, batch: Batch) -> pl.DataFrame:
         row = pl.Series(owners(batch.start))
@@ -146,7 +162,7 @@ class Predict(RowStep):
     """A row per row, with its best code."""
 
     def added_names(self) -> list[str]:
-        return [names.CODE, names.CONFIDENCE, names.METHOD]
+        return [*self.code_names, names.CONFIDENCE, names.METHOD]
 
     def choose(self, batch: Batch) -> tuple[Array, Array]:
         """Return the link chosen for each row, and its probability."""
@@ -168,7 +184,7 @@ class Predict(RowStep):
         link[decider == FAILED] = len(model.links) - 1  # The last link leads to the null code.
         labels = [*DECIDERS[:BY_METHOD], model.scorers[self.method].label or self.method]
         return [
-            model.links.code_text.gather(link).rename(names.CODE),
+            *self.code_columns(link),
             as_column(names.CONFIDENCE, confidence, model.on_fail == "na"),
             pl.Series(names.METHOD, labels).gather(decider),
         ]
@@ -273,7 +289,7 @@ class Explain(RowStep):
         return pl.DataFrame(
             [
                 block.position.gather(owners(batch.start)).rename(names.INDEX),
-                self.model.links.code_text.gather(batch.link).rename(names.CODE),
+                *self.code_columns(batch.link),
                 *(as_column(name, values) for name, values in columns.items()),
             ]
         )

@@ -15,7 +15,7 @@ class Totals(Summary):
     """A row per `by` value and code, with its weight and a sum for each of the `values`."""
 
     def added_names(self) -> list[str]:
-        return [names.CODE, names.TOTAL]
+        return [*self.code_names, names.TOTAL]
 
     def sum_part(self, part: Part, score: Scoring) -> Mergeable:
         cells = Cells(self, part)
@@ -32,7 +32,7 @@ class Totals(Summary):
             pl.Series(str(at), own, nan_to_null=True) for at, own in enumerate([count, *totals])
         )
         result = table.labels.hstack(list(columns))
-        result.columns = [*self.by, names.CODE, names.TOTAL, *self.values]
+        result.columns = [*self.by, *self.code_names, names.TOTAL, *self.values]
         return result
 
     def weight_in(self, result: pl.DataFrame) -> float:

@@ -1,7 +1,9 @@
 """From command-line options to the objects of the Python interface."""
 
 import dataclasses
+import re
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,19 +20,29 @@ from c2c_fast.recoder import Recoder
 _MOST_POSITIONS = 100
 
 
+def is_official(name: str) -> bool:
+    """Tell a pair of schemes, as in nace2:nace21, from a file."""
+    return bool(re.fullmatch(r"[\w-]{2,}:[\w-]+", name)) and not Path(name).exists()
+
+
 def read_crosswalk(path: str, given: SimpleNamespace) -> Crosswalk:
     """Read a crosswalk as the options describe it."""
-    old, new, share = (
+    old, new, share, old_title, new_title = (
         int(text) if text and text.isdecimal() and int(text) < _MOST_POSITIONS else text
-        for text in (given.old, given.new, given.share)
+        for text in (given.old, given.new, given.share, given.old_title, given.new_title)
     )
-    return Crosswalk.read(
-        path, old, new, share, given.sheet, given.blank, header=given.header,
-        strip=given.strip or (), missing_codes=given.missing_codes or (),
-        encoding=given.crosswalk_encoding, separator=given.crosswalk_separator,
-        decimal=given.crosswalk_decimal, quoted=given.crosswalk_quoted,
-        code_separator=given.code_separator, share_kind=given.share_kind,
-    )  # fmt: skip
+    if is_official(path):
+        crosswalk = Crosswalk.official(*path.split(":"))
+    else:
+        crosswalk = Crosswalk.read(
+            path, old, new, share, given.sheet, given.blank, header=given.header,
+            strip=given.strip or (), missing_codes=given.missing_codes or (),
+            encoding=given.crosswalk_encoding, separator=given.crosswalk_separator,
+            decimal=given.crosswalk_decimal, quoted=given.crosswalk_quoted,
+            code_separator=given.code_separator, share_kind=given.share_kind,
+            old_title=old_title, new_title=new_title, unlisted=given.unlisted,
+        )  # fmt: skip
+    return crosswalk.with_parents() if given.with_parents else crosswalk
 
 
 def _number(text: str, what: str) -> float:

@@ -1,5 +1,6 @@
 """The commands and their help. The work is in `jobs`, which is imported only to run one."""
 
+import importlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -29,11 +30,9 @@ def c2c() -> None:
     """
 
 
-def _run(job: str, given: dict[str, Any]) -> None:
+def _run(job: str, given: dict[str, Any], module: str = "jobs") -> None:
     with talking(given["quiet"]):
-        from c2c_fast.cli import jobs
-
-        getattr(jobs, job)(SimpleNamespace(**given))
+        getattr(importlib.import_module(f"c2c_fast.cli.{module}"), job)(SimpleNamespace(**given))
 
 
 _fitting = options.together(options.candidates, options.methods, options.seed)
@@ -132,7 +131,7 @@ def check(**given: Any) -> None:
 
 
 @c2c.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.option(
     "--crosswalk",
     metavar="PERIOD=FILE",
@@ -142,7 +141,11 @@ def check(**given: Any) -> None:
 )
 @options.crosswalk_layout
 @options.direction
-@options.column("--code", "The rows' codes.", "code")
+@options.listing(
+    "--code",
+    "COLUMN",
+    "The rows' codes; for several waves, their names for it, or PERIOD=COLUMN. [default: code]",
+)
 @options.column("--time", "The rows' periods.", "year")
 @options.choice("--train", "nearest all", "The waves that each revision is learnt from.")
 @click.option(
@@ -151,13 +154,28 @@ def check(**given: Any) -> None:
 @options.methods
 @options.seed
 @options.result("expand predict draw totals estimate")
-@options.output("A .parquet, .csv, .tsv or .arrow file. By default, CSV on standard output.")
+@options.output("A .parquet, .csv, .tsv, .arrow, .xlsx or .dta file; by default, standard output.")
+@click.option(
+    "--plot",
+    metavar="FILE",
+    help="With --as estimate: draw the largest breaks, as .svg, .png or .html.",
+)
 @options.exact_text
 @options.as_json
 @_files
 def harmonize(**given: Any) -> None:
-    """Put all waves in DATA in one encoding.
+    """Put all waves in DATA in one encoding. DATA is one table, or a PERIOD=FILE for each wave.
 
-    Example: c2c harmonize 'waves/*.csv' --crosswalk 2010=key.csv --features age,sex -o all.parquet
+    Example: c2c harmonize 2015=a.dta 2022=b.dta --code occ10,occ18 --crosswalk
+    2018=us_soc2010:us_soc2018 --as estimate --values wage -o series.xlsx
     """
-    _run("harmonize", given)
+    _run("harmonize", given, "series")
+
+
+@c2c.command()
+def schemes() -> None:
+    """List the official schemes, which --crosswalk takes as OLD:NEW."""
+    from c2c_fast.crosswalk.catalog import schemes
+
+    for name, title in schemes().items():
+        click.echo(f"{name:<16}{title}")

@@ -110,9 +110,9 @@ def read_rows(
     for name, known in (codes or {}).items():
         # A spreadsheet's numbers match by value, as those of any other file do.
         if name and len(numbers := files.stored_numbers(name)):
-            written = as_text(numbers)
-            spelt = known.with_null.gather(known.find(numbers)).fill_null(written)
-            rebuild(name, pl.selectors.by_name(name).replace(written, spelt))
+            rebuild(
+                name, pl.selectors.by_name(name).replace(as_text(numbers), known.respell(numbers))
+            )
     if skills and not given.skills_table and is_text(schema[skills]):
         text = pl.selectors.by_name(skills).as_expr().cast(pl.String)
         rebuild(skills, text.str.split(given.skills_separator))

@@ -1,19 +1,17 @@
 """What each command does. `given` holds its options."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 import click
 import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.run import Run
-from c2c_fast.cli.arguments import make_recoder, make_request, read_crosswalk, recoder_options
+from c2c_fast.cli.arguments import make_recoder, make_request, read_crosswalk
 from c2c_fast.cli.inputs import (
     Codes,
     InputRows,
@@ -27,12 +25,25 @@ from c2c_fast.cli.inputs import (
     read_rows,
     result_kinds,
 )
-from c2c_fast.cli.outputs import Plan, plan_outputs, require_new, write_results
+from c2c_fast.cli.outputs import (
+    Plan,
+    make_writer,
+    other_inputs,
+    plan_outputs,
+    print_json,
+    report_escapes,
+    report_run,
+    require_fit,
+    require_new,
+    write_results,
+)
 from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.fields import Field
-from c2c_fast.errors import InputError, UnmatchedCodeError, counted, import_extra, logger
+from c2c_fast.errors import UnmatchedCodeError, counted, import_extra, logger
+from c2c_fast.fit.relabel import keeping_rows
 from c2c_fast.fit.state import ModelState
+from c2c_fast.io.exports import has_limit
 from c2c_fast.io.paths import find_files, format_of, reading
 from c2c_fast.io.read import Files
 from c2c_fast.io.write import WRITABLE, TableWriter, replacing
@@ -41,19 +52,6 @@ from c2c_fast.parallel.streams import Frame
 from c2c_fast.recoder import Recoder
 
 _READ_ERRORS = (pl.exceptions.PolarsError,)
-
-
-def _print_json(figures: Any) -> None:
-    click.echo(json.dumps(figures, indent=2))
-
-
-def _other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
-    patterns = [
-        *more,
-        *(getattr(given, name, None) for name in ("counts", "known_totals")),
-        *given.skills_table,
-    ]
-    return [path for pattern in patterns if pattern for path in find_files(pattern)]
 
 
 def _open_apply_to(given: SimpleNamespace, recoder: Recoder, pattern: str) -> Files:
@@ -101,18 +99,9 @@ def _fit(given: SimpleNamespace, recoder: Recoder, apply_to: Files | None) -> Mo
         return recoder.fit(train, others, counts, known_totals)
 
 
-def _report_escapes(writer: TableWriter) -> dict[str, int]:
-    if writer.n_escaped:
-        logger.info(
-            "Put a ' before %s that a spreadsheet would run. --exact-text leaves them as they are.",
-            counted(writer.n_escaped, "text cell"),
-        )
-    return {"escaped": writer.n_escaped}
-
-
 def evaluate(given: SimpleNamespace) -> None:
     """Print the report, and write its page and its table of groups."""
-    inputs = _other_inputs(given, given.train, given.crosswalk)
+    inputs = other_inputs(given, given.train, given.crosswalk)
     for output in filter(None, (given.output, given.report)):
         require_new(Path(output), inputs)
     if given.output:
@@ -127,12 +116,12 @@ def evaluate(given: SimpleNamespace) -> None:
         writer = TableWriter(given.exact_text)
         with replacing(given.output) as temporary:
             writer.write([report.groups], report.groups.schema, temporary, Path(given.output))
-        _report_escapes(writer)
+        report_escapes(writer)
     if given.report:
         report.write_html(given.report)
     if given.as_json:
         tables = {name: getattr(report, name).to_dicts() for name in ("summary", "overall")}
-        _print_json({"recommended": report.recommended, **tables, "notes": report.notes})
+        print_json({"recommended": report.recommended, **tables, "notes": report.notes})
     else:
         click.echo(report)
 
@@ -140,14 +129,14 @@ def evaluate(given: SimpleNamespace) -> None:
 def fit(given: SimpleNamespace) -> None:
     """Fit and save."""
     require_new(
-        Path(given.output), _other_inputs(given, given.train, given.crosswalk, given.apply_to)
+        Path(given.output), other_inputs(given, given.train, given.crosswalk, given.apply_to)
     )
     recoder = make_recoder(given)
     model = _fit(given, recoder, given.apply_to and _open_apply_to(given, recoder, given.apply_to))
     model.save(given.output)
     logger.info("Saved %s.", repr(model).splitlines()[0].strip("<>"))
     if given.as_json:
-        _print_json({"methods": model.methods, "notes": model.notes})
+        print_json({"methods": model.methods, "notes": model.notes})
 
 
 def recode(given: SimpleNamespace) -> None:
@@ -155,6 +144,12 @@ def recode(given: SimpleNamespace) -> None:
     plan = _plan(given, given.train, given.crosswalk)
     recoder = make_recoder(given)
     files = _open_apply_to(given, recoder, given.rows)
+    if any(has_limit(output) for output, _ in plan):
+        crosswalk, direction = recoder.crosswalk, recoder.direction
+        table = read_rows(files, given, {recoder.source: "code"})
+        for output, inputs in plan:
+            links = (lambda: crosswalk.orient(direction).links) if crosswalk else None
+            require_fit(output, table.only(inputs), make_request(given), recoder.source, links)
     _apply(given, _fit(given, recoder, files), plan, files=files)
 
 
@@ -166,11 +161,11 @@ def apply(given: SimpleNamespace) -> None:
     )
 
 
-def _plan(given: SimpleNamespace, *other_inputs: str | None) -> Plan:
+def _plan(given: SimpleNamespace, *others: str | None) -> Plan:
     make_request(given)
     plan = plan_outputs(given.output, find_files(given.rows), given.as_json)
     for output in filter(None, (output for output, _ in plan)):
-        require_new(output, _other_inputs(given, *other_inputs))
+        require_new(output, other_inputs(given, *others))
     return plan
 
 
@@ -181,14 +176,19 @@ def _apply(
     min_match: float = 0,
     files: Files | None = None,
 ) -> None:
-    step = make_request(given).step(model)
-    encoder, diagnostics = model.encoder_for(step.methods), Diagnostics(model)
+    request = make_request(given)
+    encoder = model.encoder_for(replace(request, level=None).step(model).methods)
     skills = next((column.name for column in encoder.named("skills")), None)
     kinds = applying_kinds(model, encoder, given)
     optional = [name for name in (model.id, model.weight) if name not in encoder.columns]
     files = files or open_files(given.rows, given, kinds, skills, optional)
     table = read_rows(files, given, kinds, skills, {model.source: model.links.sources})
-    writer = TableWriter(given.exact_text)
+    for output, inputs in plan:
+        require_fit(output, table.only(inputs), request, model.source, lambda: model.links)
+    with reading(table.name, _READ_ERRORS):
+        kept = keeping_rows(model, table.frame)
+    step, diagnostics = request.step(kept), Diagnostics(kept)
+    writer = make_writer(given, plan[0][0], list(table.parts))
 
     def results(run: Run, rows: InputRows) -> Iterator[pl.DataFrame]:
         for result in run.streamed(
@@ -207,7 +207,7 @@ def _apply(
             )  # fmt: skip
         diagnostics.require_matched(min_match)
     diagnostics.announce()
-    _report_run(given, diagnostics, step.method, writer)
+    report_run(given, diagnostics, step.method, writer)
 
 
 def check(given: SimpleNamespace) -> None:
@@ -221,7 +221,7 @@ def check(given: SimpleNamespace) -> None:
         found = crosswalk.check(rows, given.source, given.direction, weight=given.weight)
     if given.as_json:
         tables = {**vars(found), "clusters": found.clusters["kind"].value_counts().sort("kind")}
-        _print_json(
+        print_json(
             {
                 name: table if isinstance(table, str) else table.fill_nan(None).to_dicts()
                 for name, table in tables.items()
@@ -234,47 +234,3 @@ def check(given: SimpleNamespace) -> None:
         raise UnmatchedCodeError(
             f"There is no candidate for {counted(int(found.misses['rows'].sum()), 'row')}."
         )
-
-
-def harmonize(given: SimpleNamespace) -> None:
-    """Fit each revision, and write all waves."""
-    from c2c_fast.studies.harmonize import fit_study
-
-    revisions = [text.partition("=")[::2] for text in given.crosswalk]
-    if not all(path for _, path in revisions):
-        raise InputError(
-            "Give each crosswalk with the first period of its new scheme: --crosswalk 2010=key.csv."
-        )
-    if len(dict(revisions)) < len(revisions):
-        raise InputError("Two crosswalks have the same period. Give each revision its own.")
-    if "*" in (given.output or ""):
-        raise InputError("harmonize writes one table, so its output cannot have a *.")
-    ((output, _),) = plan_outputs(given.output, find_files(given.data), given.as_json)
-    if output:
-        require_new(output, _other_inputs(given, *(path for _, path in revisions)))
-    options = vars(make_request(given)) | recoder_options(given)
-    crosswalks = {period: read_crosswalk(path, given) for period, path in revisions}
-    known = pl.concat(each.pairs[side] for each in crosswalks.values() for side in ("old", "new"))
-    kinds = result_kinds(given) | fitting_kinds(given) | {given.time: "text", given.code: "code"}
-    codes = {given.code: CodeList.of(known)}
-    rows = open_rows(given.data, given, kinds, options["skills"], codes=codes)
-    writer = TableWriter(given.exact_text)
-    with reading(given.data, _READ_ERRORS):
-        study = fit_study(
-            rows.frame, given.code, given.time, crosswalks, given.direction, given.train,
-            given.panel, options,
-        )  # fmt: skip
-    diagnostics = Diagnostics(study.routes[-1].first)
-    results = study.results(rows.frame, overall=diagnostics)
-    with contextlib.ExitStack() as renaming:
-        write_results(results, study.schema(), rows, output, writer, renaming, diagnostics)
-    _report_run(given, diagnostics, diagnostics.model.method(given.method), writer)
-
-
-def _report_run(
-    given: SimpleNamespace, diagnostics: Diagnostics, method: str, writer: TableWriter
-) -> None:
-    logger.info("%s", diagnostics.summary(method))
-    figures = diagnostics.as_dict() | _report_escapes(writer)
-    if given.as_json:
-        _print_json(figures)

@@ -57,6 +57,10 @@ crosswalk_layout = together(
     column("--old", "The crosswalk's old codes: a heading, or a position from 0."),
     column("--new", "The crosswalk's new codes."),
     column("--share", "The crosswalk's conversion rates, if it has any."),
+    column("--old-title", "The titles of its old codes."),
+    column("--new-title", "The titles of its new codes."),
+    choice("--unlisted", "unmatched keep", "keep: it lists only changes, and other codes stay."),
+    click.option("--with-parents", is_flag=True, help="Also accept codes of a coarser level."),
     click.option(
         "--share-kind",
         type=click.Choice(["old", "new", "amounts"]),
@@ -84,7 +88,9 @@ crosswalk_layout = together(
 
 candidates = together(
     click.option(
-        "--crosswalk", metavar="FILE", help="Without one, candidates come from dual-coded rows."
+        "--crosswalk",
+        metavar="FILE|OLD:NEW",
+        help="A file, or two of `c2c schemes`. Without it, candidates come from dual-coded rows.",
     ),
     crosswalk_layout,
     direction,
@@ -170,6 +176,7 @@ def result(choices: str) -> Decorator:
         click.option("--imputations", type=int, help="With --as draw: so many proper imputations."),
         listing("--by", "COLUMN", "With --as totals or estimate: columns to group by."),
         listing("--values", "COLUMN", "With --as totals or estimate: columns to sum."),
+        click.option("--level", type=int, help="With those two: so many digits of the new code."),
         click.option("--census", is_flag=True, help="With --as estimate: the rows are no sample."),
         listing("--strata", "COLUMN", "With --as estimate: the sample's strata."),
         listing("--cluster", "COLUMN", "With --as estimate: its clusters; by default the id."),
@@ -182,8 +189,8 @@ def result(choices: str) -> Decorator:
 recoded_rows = together(
     result("expand predict draw totals estimate explain"),
     output(
-        "A .parquet, .csv, .tsv or .arrow file; a * in it makes one per input file. By default, "
-        "CSV on standard output."
+        "A .parquet, .csv, .tsv, .arrow, .xlsx or .dta file; a * in it makes one per input file. "
+        "By default, CSV on standard output."
     ),
     exact_text,
     as_json,

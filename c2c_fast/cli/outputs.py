@@ -1,19 +1,30 @@
-"""Stream results to their file, or to standard output."""
+"""Plan the outputs, stream results to them, and give the account of a run."""
 
 import contextlib
+import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
+import click
 import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.apply.request import Request
+from c2c_fast.cli.arguments import is_official
 from c2c_fast.cli.inputs import InputRows
 from c2c_fast.cli.terminal import progress_bar
-from c2c_fast.errors import C2CError, InputError, listed
-from c2c_fast.io.paths import format_of, reading
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.codes import tally_codes
+from c2c_fast.errors import C2CError, InputError, counted, listed, logger
+from c2c_fast.io.exports import Labels, has_limit, require_size
+from c2c_fast.io.paths import find_files, format_of, reading
 from c2c_fast.io.write import WRITABLE, TableWriter, replacing, require_writable
 from c2c_fast.parallel import progress
+from c2c_fast.parallel.partitions import partition
+from c2c_fast.parallel.streams import collect
 
 # Each output, None for standard output, and the input files that go to it.
 Plan = list[tuple[Path | None, list[Path]]]
@@ -89,3 +100,66 @@ def write_results(
         raise (
             failures[0] if failures else OSError(f"Could not write {str(path)!r}: {error}")
         ) from error
+
+
+def print_json(figures: Any) -> None:
+    """Print figures for a scheduler."""
+    click.echo(json.dumps(figures, indent=2))
+
+
+def other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
+    """Return the files that a job reads beside its rows."""
+    patterns = [
+        *more,
+        *(getattr(given, name, None) for name in ("counts", "known_totals")),
+        *given.skills_table,
+    ]
+    files = (pattern for pattern in patterns if pattern and not is_official(pattern))
+    return [path for pattern in files for path in find_files(pattern)]
+
+
+def report_escapes(writer: TableWriter) -> dict[str, int]:
+    """Say how many cells were escaped, and return that figure."""
+    if writer.n_escaped:
+        logger.info(
+            "Put a ' before %s that a spreadsheet would run. --exact-text leaves them as they are.",
+            counted(writer.n_escaped, "text cell"),
+        )
+    return {"escaped": writer.n_escaped}
+
+
+def report_run(
+    given: SimpleNamespace, diagnostics: Diagnostics, method: str, writer: TableWriter
+) -> None:
+    """Give the account of a run."""
+    logger.info("%s", diagnostics.summary(method))
+    figures = diagnostics.as_dict() | report_escapes(writer)
+    if given.as_json:
+        print_json(figures)
+
+
+def make_writer(given: SimpleNamespace, output: Path | None, inputs: Sequence[Path]) -> TableWriter:
+    """Return a writer. To a Stata file, it passes on the labels of the inputs."""
+    is_stata = output is not None and output.suffix.lower() == ".dta"
+    return TableWriter(given.exact_text, Labels.read(inputs if is_stata else (), given.encoding))
+
+
+def require_fit(
+    output: Path | None,
+    rows: InputRows,
+    request: Request,
+    source: str | None = None,
+    links: Callable[[], Links] | None = None,
+) -> None:
+    """Refuse a result that its format cannot hold. Without `links`, each row counts once."""
+    if output is None or not has_limit(output) or request.how in ("totals", "estimate"):
+        return
+    with reading(rows.name):
+        n_rows = collect(rows.frame.select(pl.len())).item() * (request.imputations or 1)
+        if links and source and request.how in ("expand", "explain") and not request.prune:
+            tally, own = (
+                tally_codes(partition(rows.frame, [source]), {"code": source}, None),
+                links(),
+            )
+            n_rows = int(own.size[own.sources.find(tally["code"])] @ tally["rows"].to_numpy())
+    require_size(output, n_rows, len(rows.frame.collect_schema()))

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from c2c_fast.crosswalk.pairs import orient
+from c2c_fast.crosswalk.catalog import suggest_schemes
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.crosswalk.pairs import with_rates
+from c2c_fast.crosswalk.unlisted import is_unlisted
 from c2c_fast.encoding.codes import as_codes, tally_codes
 from c2c_fast.encoding.frames import named
 from c2c_fast.encoding.misses import CAUSES, likely_causes
@@ -70,6 +73,8 @@ class CrosswalkCheck:
                 codes = self.misses.filter(cause=row["status"])["code"].drop_nulls().to_list()
                 cause = f"with {CAUSES[row['status']]}" if row["status"] in CAUSES else "matched"
                 lines.append(f"{line} {cause}" + (f": {listed(codes)}" if codes else ""))
+            strays = self.misses.filter(pl.col("cause") != "no_counterpart")
+            lines[-1] += suggest_schemes(strays["code"], strays["rows"])
         return "\n".join(lines)
 
 
@@ -79,7 +84,7 @@ def _with_examples(title: str, values: list[str]) -> str:
 
 def list_clusters(pairs: pl.DataFrame) -> pl.DataFrame:
     """Return the connected sets of codes, each with its kind."""
-    links = orient(pairs, "backward")
+    links, _ = with_rates(pairs, None, "backward")
     real = pl.DataFrame(
         {
             "old": links.sources.with_null.gather(links.group),
@@ -107,15 +112,16 @@ def list_without_counterpart(pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def measure_coverage(
-    pairs: pl.DataFrame, rows: Frame, source: str, direction: str, weight: str | None
+    links: Links, rows: Frame, source: str, weight: str | None, keeps_unlisted: bool
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the coverage by status, and the codes that were missed."""
-    links = orient(pairs, direction)
     used = [name for name in (source, weight) if name]
     tally = tally_codes(partition(rows, used), {"source": source}, weight)
     values = named(tally["source"], source)
     links = links.padded_for(sources=values)
     is_missed = links.is_dead_end[links.sources.find(values)]
+    if keeps_unlisted:
+        is_missed &= ~is_unlisted(values, links.sources).to_numpy()
     causes = likely_causes(values, links.sources, links.targets).to_numpy()
     by_code = (
         tally.with_columns(

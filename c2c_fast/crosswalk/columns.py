@@ -56,7 +56,7 @@ def place_codes(
 ) -> dict[str, int]:
     """Give `old` and `new` a column where the user has not, if there is just one way to."""
     if len(set(place.values())) < len(place):
-        raise InputError(f"old, new and share must be different columns, not {dict(place)}.")
+        raise InputError(f"Each role needs a column of its own, not {dict(place)}.")
     roles = [role for role in SIDES if role not in place]
     free = [at for at in columns if at not in place.values()]
     if len(free) > len(roles) > 0:

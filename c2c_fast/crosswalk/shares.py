@@ -115,7 +115,7 @@ def as_rates(pairs: pl.DataFrame, kind: str, side: str) -> pl.DataFrame:
     )
 
 
-def compose(
+def as_factors(
     first: pl.DataFrame, second: pl.DataFrame, kinds: tuple[str, str]
 ) -> tuple[pl.DataFrame, pl.DataFrame, str]:
     """Return two revisions' links with shares that multiply along a path, and their kind."""

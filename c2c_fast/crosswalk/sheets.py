@@ -18,6 +18,7 @@ from c2c_fast.crosswalk.columns import (
 )
 from c2c_fast.crosswalk.notes import mark_links
 from c2c_fast.crosswalk.pairs import Origin
+from c2c_fast.crosswalk.titles import TITLES
 from c2c_fast.encoding.codes import as_number
 from c2c_fast.encoding.misses import TOTAL
 from c2c_fast.encoding.text import as_text
@@ -83,6 +84,8 @@ class SheetReader:
             _require_aligned(file, grid, found, is_ended)
         for side in SIDES:
             self._require_codes(grid, found, side, headings[side], is_sheet=file is None)
+        for role in set(TITLES) & set(table.columns):
+            self._require_decoded(table[role], table["row"].to_list(), "title")
         require_code_columns(table, headings)
         kept = {found.header, *table["row"].to_list()}
         dropped = [(row, " | ".join(filter(None, grid[row]))) for row in grid if row not in kept]
@@ -101,6 +104,11 @@ class SheetReader:
         is_open = columns["old"] is None and columns["new"] is None
         if is_open and any(find_header(grid, SIDES) for grid in grids.values()):
             columns, names = {**columns, "old": "old", "new": "new"}, [*names, *SIDES]
+        for role in TITLES if names else ():
+            if role not in columns and any(
+                find_header(own, [*names, role]) for own in grids.values()
+            ):
+                columns, names = {**columns, role: role}, [*names, role]
         fitting = {name: grid for name, grid in grids.items() if find_header(grid, names)}
         if names and not fitting:
             raise missing_header(list(grids.values()), names, self.path)
@@ -124,7 +132,13 @@ class SheetReader:
             )
         if (
             len(tables) > 1
-            and len({frozenset(f.table.drop("row").rows()) for f in tables.values()}) > 1
+            and len(
+                {
+                    frozenset(f.table.drop("row", *TITLES, strict=False).rows())
+                    for f in tables.values()
+                }
+            )
+            > 1
         ):
             raise InputError(
                 f"Several sheets of {str(self.path)!r} hold different crosswalks: "
@@ -166,16 +180,19 @@ class SheetReader:
             links = _without_repeats(links, grid[header], place) if header else links
         return _Found(links, {role: place[role] for role in columns}, header)
 
+    def _require_decoded(self, cells: pl.Series, rows: Sequence[int], what: str) -> None:
+        if len(garbled := cells.str.contains("\N{REPLACEMENT CHARACTER}").arg_true()):
+            raise InputError(
+                f"The {what} in row {rows[garbled[0]]:,} of {str(self.path)!r} is not "
+                f"{self.options.encoding or 'UTF-8'}. Name the file's encoding, as in "
+                "encoding='cp1252' or --crosswalk-encoding cp1252."
+            )
+
     def _require_codes(
         self, grid: Grid, found: _Found, side: str, heading: str, is_sheet: bool
     ) -> None:
         codes, rows = found.table[side].rename(heading), found.table["row"].to_list()
-        if len(garbled := codes.str.contains("\N{REPLACEMENT CHARACTER}").arg_true()):
-            raise InputError(
-                f"The code in row {rows[garbled[0]]:,} of {str(self.path)!r} is not "
-                f"{self.options.encoding or 'UTF-8'}. Name the file's encoding, as in "
-                "encoding='cp1252' or --crosswalk-encoding cp1252."
-            )
+        self._require_decoded(codes, rows, "code")
         require_codes(codes, rows, self.path, *[workbooks.DATE_CELL] * is_sheet)
         if codes.str.contains(TOTAL)[-1] and not codes.is_duplicated()[-1] and side == "old":
             raise InputError(
@@ -198,7 +215,10 @@ class SheetReader:
         if self.blank is None and unlinked.height:
             raise InputError(
                 f"{str(self.path)!r} has {counted(unlinked.height, 'row')} with an empty old code, "
-                f"first in row {unlinked['row'][0]} (new code {unlinked['new'][0]!r}). Pass "
+                f"first in row {unlinked['row'][0]} (new code {unlinked['new'][0]!r}). For an "
+                "official table, look in the catalogue first: c2c.schemes() lists it, and "
+                "Crosswalk.official reads it. In the US Census Bureau's workbooks, neither reading "
+                "of such rows is right. Otherwise pass "
                 "blank='fill' if that means the same code as above, or blank='none' if it means "
                 "no predecessor."
             )

@@ -1,21 +1,18 @@
 """Sample data. The survey, panel and sales are simulated; `data/README.md` gives their credit."""
 
-from pathlib import Path
-
 import polars as pl
 
-from c2c_fast.datasets.simulated import postings
+from c2c_fast.datasets.simulated import postings, soc_waves
 from c2c_fast.errors import InputError
+from c2c_fast.io.paths import data_folder
 
-__all__ = ["occup", "occup_panel", "postings", "trans", "verticals"]
+__all__ = ["occup", "occup_panel", "postings", "soc_waves", "trans", "verticals"]
 
 _YEARS = (2006, 2008, 2010, 2012)
 
 
 def _read(name: str) -> pl.DataFrame:
-    in_wheel = Path(__file__).parent / "data"
-    folder = in_wheel if in_wheel.exists() else Path(__file__).parents[2] / "data"
-    return pl.read_parquet(folder / f"{name}.parquet", glob=False)
+    return pl.read_parquet(data_folder() / f"{name}.parquet", glob=False)
 
 
 def occup(year: int | None = None) -> pl.DataFrame:

@@ -1,8 +1,9 @@
-"""A simulator of job postings, for the docs and the benchmarks."""
+"""Simulators of job postings and of workers, for the docs and the benchmarks."""
 
 import numpy as np
 import polars as pl
 
+from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.encoding.skills import cut_lists
 from c2c_fast.errors import require_integer
 from c2c_fast.kernels import Array
@@ -60,3 +61,34 @@ def postings(
             "skills": cut_lists(skill_names.gather(skill), skill_start),
         }
     )
+
+
+def soc_waves(n: int = 20_000, seed: int = 0) -> dict[int, pl.DataFrame]:
+    """Simulate three waves of `n` workers, in the US SOC of 2000, 2010 and 2018.
+
+    The codes are real, and nothing else is. The waves of 2008, 2015 and 2022 have them in
+    ``occ00``, ``occ10`` and ``occ18``, beside ``female``, ``wage`` and a survey ``weight``.
+    """
+    require_integer("n", n, 1)
+    require_integer("seed", seed, 0)
+    first, second = (
+        Crosswalk.official(f"us_soc{old}", f"us_soc{new}").pairs.select(
+            pl.col("old").alias(f"occ{old % 100:02}"), pl.col("new").alias(f"occ{new % 100}")
+        )
+        for old, new in ((2000, 2010), (2010, 2018))
+    )
+    paths, random = first.join(second, "occ10").sort(pl.all()), np.random.default_rng(seed)
+    job = paths["occ18"].rank("dense").to_numpy()
+    size, pay, women = random.normal(size=(3, job.max() + 1))[:, job]
+    chance, waves = np.exp(1.2 * size), {}
+    for year, column in zip((2008, 2015, 2022), paths.columns, strict=True):
+        path = random.choice(paths.height, n, p=chance / chance.sum())
+        waves[year] = pl.DataFrame(
+            {
+                column: paths[column].gather(path),
+                "female": (random.logistic(women[path]) > 0).astype(np.int8),
+                "wage": random.lognormal(3 + 0.4 * pay[path] + 0.02 * (year - 2008), 0.3).round(2),
+                "weight": random.lognormal(8, 0.3, n).round(),
+            }
+        )
+    return waves

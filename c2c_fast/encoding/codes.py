@@ -41,6 +41,7 @@ class CodeList:
     missing_codes: tuple[str, ...] = ()
     # Digits match when both sides are padded with zeros to this width. None leaves it to the codes.
     width: int | None = None
+    titles: pl.Series | None = None  # per code
 
     @classmethod
     def of(cls, codes: pl.Series, missing_codes: Sequence[str] = ()) -> "CodeList":
@@ -57,6 +58,13 @@ class CodeList:
     def with_null(self) -> pl.Series:
         """The codes and then a null, which every number from `find` indexes."""
         return self.codes.extend_constant(None, 1).rechunk()
+
+    @cached
+    def titles_with_null(self) -> pl.Series | None:
+        """The titles in that order, in a type that is cheap to repeat."""
+        if self.titles is None:
+            return None
+        return self.titles.extend_constant(None, 1).cast(pl.Categorical).rechunk()
 
     def padded_for(self, values: pl.Series) -> "CodeList":
         """Decide, from a whole column's distinct values, whether one side has lost its zeros.
@@ -79,6 +87,12 @@ class CodeList:
     def find(self, values: pl.Series) -> Array:
         """Return the number of each row's code, or `len(self)` if it is null or unknown."""
         return self.match(values)[0]
+
+    def respell(self, values: pl.Series) -> pl.Series:
+        """Write values as the codes that they match, and any others as they are."""
+        return self.with_null.gather(self.find(values)).fill_null(
+            as_codes(values, self.missing_codes)
+        )
 
     def contains(self, values: pl.Series) -> pl.Series:
         """Tell which values fit a code. Unlike `find`, it accepts a number that fits several."""

@@ -30,8 +30,8 @@ def as_frame(table: Table, argument: str) -> Frame:
         return table
     if isinstance(table, str | os.PathLike):
         raise InputError(
-            f"{argument} must be a table, not a path. Read it first, with pl.scan_parquet or "
-            "pl.read_csv; for a crosswalk, use Crosswalk.read."
+            f"{argument} must be a table, not a path. Read it first, with c2c.read_table or "
+            "pl.scan_parquet; for a crosswalk, use Crosswalk.read."
         )
     is_pandas = type(table).__module__.startswith("pandas") and hasattr(table, "columns")
     if not (is_pandas or isinstance(table, Mapping) or hasattr(table, "__arrow_c_stream__")):

@@ -26,10 +26,11 @@ CAUSES = {
     "as a number; keep codes as text",
     "punctuation": "a code that differs in punctuation (dots, hyphens or spaces); "
     "write codes the same way in the data and the crosswalk",
-    "coarser": "a code at a coarser level than the known codes; see Crosswalk.coarsen",
+    "coarser": "a code at a coarser level than the known codes; Crosswalk.with_parents() or "
+    "--with-parents spreads such rows over the detailed codes",
     "finer": "a code at a finer level than the known codes; cut the data's codes to that level",
     "unknown": "an unknown code; add it to the crosswalk or the training rows, "
-    "or list it in `missing_codes`",
+    "list it in `missing_codes`, or pass unlisted='keep' if the crosswalk lists only changes",
 }
 
 
@@ -71,6 +72,8 @@ def likely_causes(values: pl.Series, known: CodeList, other_side: CodeList) -> p
     codes = as_codes(values, known.missing_codes)
     bare, known_bare = _bare(codes), _bare(known.codes)
     finer = _starts(bare.unique()).filter(pl.col("prefix").is_in(known_bare.implode()))["code"]
+    starts = _starts(known_bare)["prefix"].implode()
+    is_full = bare.str.len_chars().is_in(known_bare.str.len_chars().unique().implode())
     tests = {
         "missing": codes.is_null(),
         "no_counterpart": known.contains(values),
@@ -80,7 +83,7 @@ def likely_causes(values: pl.Series, known: CodeList, other_side: CodeList) -> p
         "other_side": other_side.contains(values),
         "number_format": as_number(codes).is_in(as_number(known.codes).drop_nulls().implode()),
         "punctuation": bare.is_in(known_bare.implode()),
-        "coarser": bare.is_in(_starts(known_bare)["prefix"].implode()),
+        "coarser": bare.is_in(starts) | (is_full & bare.str.strip_chars_end("0").is_in(starts)),
         "finer": bare.is_in(finer.implode()),
     }
     passed = [pl.when(test).then(pl.lit(cause)) for cause, test in tests.items()]

@@ -117,6 +117,10 @@ class _Population:
         self.is_labelled &= self.weight > 0
         self.n_rows = self.count(np.flatnonzero(self.is_labelled))
         n_observed = links.count_by_group(classes.class_rows[links.label] > 0)
+        self.is_listed = np.ones(links.n_groups, bool)
+        if classes.parents is not None and not self.is_dual:  # They would count each row again.
+            self.is_listed = np.isin(np.arange(links.n_groups), classes.parents.own_group)
+        self.is_listed[-1] = False
         self.status = np.select(
             [links.is_dead_end, links.size < 2, self.n_rows < _LEAST_ROWS, n_observed < 2],
             [
@@ -174,6 +178,7 @@ def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Rep
         test_rows = np.flatnonzero(is_test & population.is_labelled)
         n_test = population.count(test_rows)
         is_scored = (population.status == OK) & (population.n_rows - n_test >= _LEAST_ROWS)
+        is_scored &= population.is_listed
         n_train += population.n_rows - n_test
         n_tested += n_test
         n_scored += n_test * is_scored
@@ -192,7 +197,9 @@ def cross_validate(settings: Settings, rows: Frame, splitting: Splitting) -> Rep
     diagnostics.announce()
     unscored = np.where(n_tested > 0, FEW_TRAINING_ROWS, NO_TEST_ROWS)
     status = np.where((population.status == OK) & (n_scored == 0), unscored, population.status)
-    groups = list_groups(links, np.rint(n_train / len(splitting)).astype(np.int64), status).head(-1)
+    groups = list_groups(links, np.rint(n_train / len(splitting)).astype(np.int64), status).filter(
+        population.is_listed
+    )
     misplaced = misplaced_in_rows if splitting.split else misplaced_beyond_chance
     return evaluator.report(
         groups,

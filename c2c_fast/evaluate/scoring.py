@@ -11,6 +11,7 @@ from c2c_fast.apply import names
 from c2c_fast.apply.blocks import Block, Part, map_blocks
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.crosswalk.groups import Links
+from c2c_fast.crosswalk.levels import cut_codes
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.frames import (
     column_of,
@@ -23,6 +24,7 @@ from c2c_fast.encoding.text import row_keys
 from c2c_fast.errors import InputError, counted
 from c2c_fast.evaluate.report import Report
 from c2c_fast.evaluate.tables import COMPARED, OK, MetricSums, build_tables, misplaced_in_rows
+from c2c_fast.fit.relabel import at_level, keeping_rows
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.metrics import Summaries, Truths, reduce_rows
@@ -191,10 +193,12 @@ class Evaluator:
 
 def list_groups(links: Links, n_train: Array | None, status: Sequence[str] | Array) -> pl.DataFrame:
     """Describe every group, the one for unknown codes too, for `Evaluator.report`."""
+    titles = links.sources.titles
     return pl.DataFrame(
         {
             "number": np.arange(links.n_groups, dtype=np.int32),
             "group": links.sources.with_null,
+            **({} if titles is None else {"title": titles.extend_constant(None, 1)}),
             "k": np.where(links.is_dead_end, 0, links.size),
             "n_train": pl.Series(
                 [None] * links.n_groups if n_train is None else n_train, dtype=pl.Int64
@@ -238,7 +242,7 @@ def _known_cases(
 
 def judge_rows(model: ModelState, frame: pl.DataFrame, truth: str, method: str) -> pl.DataFrame:
     """Return `judge_cases` of the rows that have a true code, and that the method can predict."""
-    diagnostics = Diagnostics(model)
+    diagnostics = Diagnostics(model := keeping_rows(model, frame))
     cases = _known_cases(frame, truth, [method], diagnostics)
 
     def judge(block: Block, batch: Batch) -> pl.DataFrame:
@@ -249,8 +253,16 @@ def judge_rows(model: ModelState, frame: pl.DataFrame, truth: str, method: str) 
     return rows.filter(pl.col("weight") > 0)
 
 
-def score_model(model: ModelState, frame: pl.DataFrame, truth: str) -> Report:
+def score_model(model: ModelState, frame: pl.DataFrame, truth: str, level: int | None) -> Report:
     """Score every row that has a true code. One with no candidate scores probability 0."""
+    model = keeping_rows(model, frame)
+    if level is not None:
+        require_column(frame.schema, truth, "`truth`")
+        targets, model = model.links.targets, at_level(model, level)
+        if truth != model.source:
+            frame = frame.with_columns(
+                cut_codes(targets.respell(column_of(frame, truth)), level).alias(truth)
+            )
     links, diagnostics = model.links, Diagnostics(model)
     cases = _known_cases(frame, truth, model.scorers, diagnostics)
     evaluator = Evaluator(frame, links)

@@ -120,6 +120,7 @@ def _by_group(grid: pl.DataFrame, sums: pl.DataFrame) -> pl.DataFrame:
     sums = sums.join(grid.filter(status=OK), "number", "semi")
     return grid.join(sums, ["number", "method"], "left", maintain_order="left").select(
         "group",
+        pl.selectors.by_name("title", require_all=False),
         "method",
         "k",
         "n_train",

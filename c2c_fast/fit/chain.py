@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -84,9 +83,20 @@ class _ChainedPosterior:
 class _ChainedEvidence(Evidence):
     """Each model's scorer, on a prior of its own."""
 
-    complexity: ClassVar[int] = 7
     paths: _Paths
     scorers: tuple[Scorer, Scorer]
+
+    @property
+    def complexity(self) -> int:  # type: ignore[override]
+        return max(own.complexity for own in self.scorers)
+
+    @property
+    def label(self) -> str | None:  # type: ignore[override]
+        return self.scorers[0].label or self.scorers[1].label
+
+    @property
+    def random_ties(self) -> bool:  # type: ignore[override]
+        return any(own.evidence and own.evidence.random_ties for own in self.scorers)
 
     @property
     def reads(self) -> tuple[str, ...]:
@@ -160,6 +170,7 @@ def chain(first: ModelState, second: ModelState) -> ModelState:
         prior = Prior(
             np.bincount(paths.link, paths.shares(priors)),
             posterior=_ChainedPosterior(paths, priors),
+            coverage=priors[0].coverage,
         )
         has_evidence = own[0].evidence or own[1].evidence
         return Scorer(prior, _ChainedEvidence(paths, own) if has_evidence else None)

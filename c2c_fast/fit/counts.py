@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from c2c_fast.crosswalk import Crosswalk
+from c2c_fast.crosswalk.catalog import suggest_schemes
 from c2c_fast.crosswalk.columns import without_missing
 from c2c_fast.crosswalk.groups import ONLY_GROUP, Links
-from c2c_fast.crosswalk.pairs import orient, sides
-from c2c_fast.crosswalk.shares import as_rates
+from c2c_fast.crosswalk.levels import Parents
+from c2c_fast.crosswalk.pairs import sides
+from c2c_fast.crosswalk.unlisted import is_unlisted
 from c2c_fast.encoding.codes import as_codes, tally_codes
 from c2c_fast.encoding.frames import (
     Schema,
@@ -35,7 +36,8 @@ class ClassCounts:
     """The links, and what the training rows count. The classes' weights have mean 1."""
 
     links: Links
-    share: Array | None  # per link, from the crosswalk
+    share: Array | None  # per detailed link, from the crosswalk
+    parents: Parents | None
     class_rows: Array
     class_weight: Array
     mean_weight: float
@@ -106,47 +108,30 @@ def count_classes(
             as_codes(tally["source"], settings.missing_codes)
         ).is_not_null()
         n_dual = int(tally["rows"].filter(has_source).sum())
-    share = None
+    share = parents = None
     if settings.crosswalk is None:
         links = _learn_links(settings, tally, n_dual > 0)
     elif whole is not None:
-        links, share = whole.links, whole.share
+        links, share, parents = whole.links, whole.share, whole.parents
     else:
         # Evidence is learnt per link if most rows show their link, and otherwise per code.
         by_link = 3 * n_dual >= 2 * tally["rows"].sum() > 0
-        links, share = _orient(settings, settings.crosswalk, by_link)
+        links, share, parents = settings.crosswalk.orient(
+            settings.direction, settings.missing_codes, by_link, tally["target"]
+        )
         links = links.padded_for(tally["source"] if n_dual else None, tally["target"])
         for side in ("target", "source") if n_dual else ("target",):
             values = named(tally[side], keys[side])
             require_coverage(settings, links, values, tally["rows"], side, "training rows")
     source = named(tally["source"], settings.source or "") if n_dual else None
-    return _sum_classes(settings, links, share, tally, source)
-
-
-def _orient(settings: Settings, crosswalk: Crosswalk, by_link: bool) -> tuple[Links, Array | None]:
-    """Return the crosswalk's links in the direction wanted, and each one's published rate."""
-    pairs, kind, (source, target) = crosswalk.pairs, crosswalk.share_kind, sides(settings.direction)
-    if kind is None:
-        return orient(pairs, settings.direction, settings.missing_codes, by_link), None
-    rates = as_rates(pairs, kind, target if kind == target else source)
-    rates = pl.concat(
-        [
-            rates,
-            pairs.filter(pl.any_horizontal(pl.col(source, target).is_null())).with_columns(
-                share=0.0
-            ),
-        ]
-    )
-    groups, codes = (as_codes(rates[side], settings.missing_codes) for side in (source, target))
-    return Links.of_rates(
-        groups, codes, rates["share"], settings.missing_codes, by_link, kind != target
-    )
+    return _sum_classes(settings, links, share, parents, tally, source)
 
 
 def _sum_classes(
     settings: Settings,
     links: Links,
     share: Array | None,
+    parents: Parents | None,
     tally: pl.DataFrame,
     source: pl.Series | None,
 ) -> ClassCounts:
@@ -182,6 +167,7 @@ def _sum_classes(
     return ClassCounts(
         links,
         share,
+        parents,
         class_rows,
         class_weight / mean_weight,
         mean_weight,
@@ -218,7 +204,7 @@ def _learn_links(settings: Settings, tally: pl.DataFrame, has_dual: bool) -> Lin
 
 
 def count_sources(
-    settings: Settings, links: Links, parts: Partitions, schema: Schema
+    settings: Settings, links: Links, parents: Parents | None, parts: Partitions, schema: Schema
 ) -> tuple[Links, Wave | None]:
     """Return links that match the rows to be recoded, and each group's weight in those rows."""
     source = str(settings.source)
@@ -227,6 +213,8 @@ def count_sources(
     )
     values = named(tally["source"], source)
     links = links.padded_for(sources=values)
+    if parents is not None:
+        parents.require_clear(values)
     if settings.crosswalk is not None:
         require_coverage(settings, links, values, tally["rows"], "source", "rows to be recoded")
     group = links.sources.find(values)
@@ -285,6 +273,8 @@ def require_coverage(
     has_code = as_codes(values, settings.missing_codes).is_not_null()
     values, rows = values.filter(has_code), rows.filter(has_code)
     is_missed = pl.Series(own.find(values) == len(own))
+    if settings.crosswalk is not None and settings.crosswalk.unlisted == "keep":
+        is_missed &= ~is_unlisted(values, own)
     n_rows = int(rows.sum())
     n_missed = int(rows.filter(is_missed).sum())
     if not settings.min_match or not n_missed:
@@ -300,16 +290,18 @@ def require_coverage(
         f"In column {values.name!r}, {1 - n_missed / n_rows:.0%} of the {whose} match the "
         f"crosswalk's {own_name} codes"
     )
+    missed = values.filter(is_missed), rows.filter(is_missed)
     if other_fits:
         opposite = "forward" if settings.direction == "backward" else "backward"
         raise UnmatchedCodeError(
             f"{found}, but {1 - n_other_missed / n_rows:.0%} match its {other_name} codes. "
             f"direction={settings.direction!r} gives {' rows '.join(sides(settings.direction))} "
             f"codes: use direction={opposite!r}, or swap the waves or the crosswalk's columns. "
-            "min_match=0 turns this check off."
+            f"min_match=0 turns this check off.{suggest_schemes(*missed)}"
         )
-    causes = describe_misses(values.filter(is_missed), rows.filter(is_missed), own, other)
+    causes = describe_misses(*missed, own, other) + suggest_schemes(*missed)
     raise UnmatchedCodeError(
         f"{found} (direction={settings.direction!r}), and min_match is {settings.min_match:g}.\n"
-        f"{causes}\nCorrect the codes, or lower min_match."
+        f"{causes}\nCorrect the codes, or lower min_match. If the crosswalk lists only the "
+        "changes, give it unlisted='keep'."
     )

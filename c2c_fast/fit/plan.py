@@ -91,8 +91,11 @@ def prepare_training(
         and crosswalk.share_kind == sides(settings.direction)[1],
         are_links_learnt=crosswalk is None and settings.source is not None,
         notes=list(classes.notes),
+        parents=classes.parents,
     )
-    if n_partial := int(links.is_remainder.sum()):
+    if n_partial := int(
+        (classes.parents.detailed if classes.parents else links).is_remainder.sum()
+    ):
         margins.note(
             f"The published shares of {counted(n_partial, 'code')} lead in part to no counterpart. "
             "With the methods auto and share, that part goes to the null code."
@@ -170,6 +173,8 @@ def fit_methods(settings: Settings, training: Training, methods: dict[str, Metho
         links=training.links,
         encoder=training.encoder,
         scorers=scorers,
+        origin=settings.crosswalk.origin if settings.crosswalk else None,
+        unlisted=settings.crosswalk.unlisted if settings.crosswalk else "unmatched",
     )
 
 
@@ -191,7 +196,7 @@ def fit_sources(
     links, sources = classes.links.padded_for(sources=pl.Series(dtype=pl.String)), None
     if apply_to is not None and settings.source is not None:
         others = apply_to.partition(_counted_columns(settings, apply_to.schema))
-        links, sources = count_sources(settings, links, others, apply_to.schema)
+        links, sources = count_sources(settings, links, classes.parents, others, apply_to.schema)
     training = prepare_training(settings, parts, train.schema, classes, sources, counts)
     if apply_to is not None and sources is not None:
         sample = functools.partial(

@@ -35,6 +35,8 @@ class ModelState:
     links: Links
     encoder: Encoder
     scorers: dict[str, Scorer]
+    origin: str | None = None  # the schemes or the file of its crosswalk
+    unlisted: str = "unmatched"
 
     def method(self, name: str | None) -> str:
         """Return the name of a fitted method; None means the first one that was listed."""

@@ -18,6 +18,9 @@ FORMATS = {
     "text": (".csv", ".tsv", ".tab", ".txt"),
     "workbook": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "readstat": (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"),
+    # Of the last two kinds, only these are written.
+    "excel": (".xlsx",),
+    "stata": (".dta",),
 }
 
 
@@ -36,7 +39,13 @@ class FileOptions:
             require_choice("decimal", self.decimal, (".", ","))
 
 
-def format_of(path: Path, formats: Sequence[str] = tuple(FORMATS)) -> str:
+def data_folder() -> Path:
+    """Return the folder of the data that ship with the package, in a wheel or in a clone."""
+    package = Path(__file__).parents[1]
+    return package / "data" if (package / "data").exists() else package.parent / "data"
+
+
+def format_of(path: Path, formats: Sequence[str] = tuple(FORMATS)[:-2]) -> str:
     """Return the key of `FORMATS` that a file's ending names."""
     for name in formats:
         if path.suffix.lower() in FORMATS[name]:

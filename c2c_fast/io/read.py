@@ -73,6 +73,11 @@ class Files:
         parts = [frame.select(pl.selectors.by_name(name)).collect().to_series() for frame in held]
         return pl.concat([pl.Series(column, dtype=pl.Float64), *parts]).drop_nulls().unique()
 
+    def lossless_kinds(self) -> dict[str, str | None]:
+        """Return a kind for each column, under which parsing it changes no meaning."""
+        heading = next(iter(self.frames.values())).collect_schema()
+        return {name: "lossless" for name in heading if not name.endswith(stored_name(""))}
+
     def parsed(self, kinds: Kinds) -> dict[Path, pl.LazyFrame]:
         """Return each file's rows, all in one schema, with the columns in `kinds` parsed."""
         first, *others = self.frames
@@ -87,7 +92,7 @@ class Files:
             texts = {path: self.frames[path] for path in self.separators}
             parsed = parse_columns(texts, kinds, self.decimal, set(self.separators.values()))
             frames = self.frames | {path: frame.drop(stored) for path, frame in parsed.items()}
-            return _unify(frames) if others else frames
+            return unify(frames) if others else frames
 
 
 def _read_sheet(
@@ -159,16 +164,16 @@ def _with_names(
     return frame.rename(renamed)
 
 
-def _family(dtype: pl.DataType) -> object:
+def family_of(dtype: pl.DataType) -> object:
     """Types of one family may be widened to a common one."""
     if isinstance(dtype, pl.List):
-        return pl.List, _family(dtype.inner)  # type: ignore[arg-type]
+        return pl.List, family_of(dtype.inner)  # type: ignore[arg-type]
     if isinstance(dtype, pl.Date | pl.Datetime):
         return pl.Datetime, getattr(dtype, "time_zone", None)
     return "number" if dtype.is_numeric() else "text" if is_text(dtype) else dtype.base_type()
 
 
-def _unify(frames: Mapping[Path, pl.LazyFrame]) -> dict[Path, pl.LazyFrame]:
+def unify(frames: Mapping[Path, pl.LazyFrame]) -> dict[Path, pl.LazyFrame]:
     """Give files one schema, where that changes no value."""
     schemas = {path: frame.collect_schema() for path, frame in frames.items()}
     casts: dict[Path, list[pl.Expr]] = {path: [] for path in frames}
@@ -178,7 +183,7 @@ def _unify(frames: Mapping[Path, pl.LazyFrame]) -> dict[Path, pl.LazyFrame]:
         typed = {dtype: path for dtype, path in examples.items() if dtype not in _UNTYPED}
         if len(examples) == 1:
             continue
-        if len(set(map(_family, typed))) > 1:
+        if len(set(map(family_of, typed))) > 1:
             raise _mismatch(typed.values(), name, f"it is {' and '.join(map(str, typed))}")
         empty = (pl.DataFrame(schema={name: pl.String if is_text(t) else t}) for t in examples)
         common = pl.concat(empty, how="vertical_relaxed").schema[name]

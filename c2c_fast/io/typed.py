@@ -4,7 +4,9 @@ import datetime
 import functools
 import itertools
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -44,22 +46,31 @@ def _require_rows(n_found: int, n_stated: int) -> None:
         raise ReadError(f"It has {n_found:,} of its {n_stated:,} rows. Copy it again.")
 
 
-def _scan_statistical(path: Path, encoding: str | None) -> pl.LazyFrame:
-    """Read once, in chunks. Those of a large file wait on disk, for the passes to come."""
+def _reader(path: Path, encoding: str | None) -> Callable[..., Any]:
     pyreadstat = import_extra("pyreadstat", "readstat", "Reading Stata, SPSS and SAS files")
     kind = _READERS[path.suffix.lower()]
     if kind == "xport" and path.stat().st_size % 80:
         raise ReadError("It ends within a record of 80 bytes, so it is cut short. Copy it again.")
     with path.open("rb") as file:  # Only transport files and old Stata files state no encoding.
         is_stated = kind != "xport" and not re.match(rb"[f-s]|.{28}117", file.read(31), re.S)
-    read = functools.partial(
+    return functools.partial(
         getattr(pyreadstat, f"read_{kind}"),
         path,
         output_format="polars",
         encoding=None if is_stated else encoding,
         disable_datetime_conversion=kind == "dta",
     )
-    facts = read(metadataonly=True)[1]
+
+
+def read_facts(path: Path, encoding: str | None) -> Any:
+    """Return what a Stata, SPSS or SAS file says of its columns."""
+    return _reader(path, encoding)(metadataonly=True)[1]
+
+
+def _scan_statistical(path: Path, encoding: str | None) -> pl.LazyFrame:
+    """Read once, in chunks. Those of a large file wait on disk, for the passes to come."""
+    read = _reader(path, encoding)
+    facts = read_facts(path, encoding)
     size = max(_CELLS_PER_CHUNK // max(facts.number_columns, 1), 1)
     chunks, n_rows = list[pl.LazyFrame](), 0
     for first in itertools.count(0, size):
@@ -82,7 +93,7 @@ def _scan_statistical(path: Path, encoding: str | None) -> pl.LazyFrame:
         if chunk.height < size:
             break
     _require_rows(n_rows, facts.number_rows or 0)
-    formats = facts.original_variable_types if kind == "dta" else {}
+    formats = facts.original_variable_types if path.suffix.lower() == ".dta" else {}
     return pl.concat(chunks, how="vertical_relaxed").with_columns(
         _stata_date(pl.selectors.by_name(name).as_expr(), unit[1] or "d").alias(name)
         for name, shown in formats.items()

@@ -56,6 +56,15 @@ def _is_ambiguous(cell: pl.Expr) -> pl.Expr:
     return cell.str.contains(r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$")
 
 
+def _would_change(name: str) -> pl.Expr:
+    """Test whether numbers would lose what tells codes apart: zeros at either end, or digits."""
+    cell = pl.selectors.by_name(name).as_expr().drop_nulls().unique()
+    trimmed = cell.str.replace(r"([.,]\d*?)0+$", "$1")
+    # Amounts such as 1.5 and 2.50 differ in their last zeros, but no two are then the same.
+    has_twins = trimmed.n_unique() < cell.len()
+    return has_twins | cell.str.contains(r"^[-+]?(0[0-9]|[0-9]{19,}$)").any()
+
+
 def _survey(name: str) -> pl.Expr:
     """Summarise which readings fit a column's cells."""
     cell = pl.selectors.by_name(name).as_expr()
@@ -107,6 +116,11 @@ def parse_columns(
     readings: dict[str, tuple[str, type[pl.DataType]]] = {}
     for name, fact in facts.items():
         kind = kinds[name]
+        if kind == "lossless":
+            is_typed = fact["boolean"] or fact["."] or fact[","]
+            if not is_typed or collect(cells.select(_would_change(name))).item():
+                continue
+            kind = None
         if kind is None and not fact["filled"]:
             readings[name] = ".", pl.Null
         elif kind == "boolean" or (kind is None and fact["boolean"]):

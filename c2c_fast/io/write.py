@@ -12,11 +12,12 @@ import polars as pl
 
 from c2c_fast.encoding.text import is_text
 from c2c_fast.errors import InputError
+from c2c_fast.io.exports import Labels, write_stata, write_workbook
 from c2c_fast.io.paths import format_of
 from c2c_fast.io.scratch import unfinished
 from c2c_fast.parallel.streams import as_lazy
 
-WRITABLE = ("parquet", "ipc", "text")
+WRITABLE = ("parquet", "ipc", "text", "excel", "stata")
 _TABBED = (".tsv", ".tab")
 _FORMULA = r"^[=@]|^[-+](?s:.*)[(|!]"
 
@@ -50,8 +51,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 class TableWriter:
     """Writes tables. In CSV and TSV, text that a spreadsheet would run gets a leading quote."""
 
-    def __init__(self, exact_text: bool = False) -> None:
-        self.exact_text, self.n_escaped = exact_text, 0
+    def __init__(self, exact_text: bool = False, labels: Labels | None = None) -> None:
+        self.exact_text, self.labels, self.n_escaped = exact_text, labels or Labels(), 0
 
     def write(
         self, batches: Iterable[pl.DataFrame], schema: pl.Schema, path: Path, named: Path
@@ -63,6 +64,10 @@ class TableWriter:
             as_lazy(lambda: iter(batches), schema).sink_parquet(path, compression_level=1)
         elif kind == "ipc":
             as_lazy(lambda: iter(batches), schema).sink_ipc(path)
+        elif kind == "excel":
+            write_workbook(map(_as_flat, batches), path, named)
+        elif kind == "stata":
+            write_stata(map(_as_flat, batches), path, named, self.labels)
         else:
             with path.open("wb") as file:
                 self.write_text(batches, file, "\t" if named.suffix.lower() in _TABBED else ",")
@@ -91,5 +96,7 @@ def _as_flat(frame: pl.DataFrame) -> pl.DataFrame:
     flat = frame.with_columns(lists.cast(pl.List(pl.String)).list.join(";"))
     for name, dtype in flat.schema.items():
         if dtype.is_nested() or dtype in (pl.Binary, pl.Duration):
-            raise InputError(f"Column {name!r} is {dtype}, which text cannot hold. Write Parquet.")
+            raise InputError(
+                f"Column {name!r} is {dtype}, which this format cannot hold. Write Parquet."
+            )
     return flat

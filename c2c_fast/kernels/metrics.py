@@ -52,7 +52,7 @@ def reduce_rows(
         p = shares[true_slot] if true_link[row] >= 0 else 0.0
         if true_link[row] >= 0:
             noise[true_slot] += squared_weight[row] * (1 - 2 * p)
-        hit, confidence = p, shares[0]
+        hit, confidence = p, squares
         if best[row] >= 0:
             hit = 1.0 if true_link[row] >= 0 and best[row] - start[row] == true_slot else 0.0
             confidence = probability[best[row]]

@@ -17,6 +17,7 @@ from c2c_fast.methods.scorer import Batch, Evidence, Scorer
 from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.partitions import InMemory, Partitions
 from c2c_fast.priors.margins import Margins, Prior
+from c2c_fast.priors.parents import fit_with_parents
 from c2c_fast.priors.rules import Rule
 from c2c_fast.priors.waves import Scale, Wave
 
@@ -147,6 +148,13 @@ class Training:
         return self.links.count_by_group(self.link_weight > 0) > 1
 
     @cached
+    def is_detailed(self) -> Array:
+        """Whether each group is of the scheme's own level, and no parent of others."""
+        parents = self.margins.parents
+        groups = np.arange(self.links.n_groups)
+        return np.isin(groups, groups if parents is None else parents.own_group)
+
+    @cached
     def class_prior(self) -> Prior:
         """The shares of the training rows, which a classifier's own probabilities rest on."""
         if not (self.margins.given or (self.margins.by_code and self.margins.dual)):
@@ -162,7 +170,10 @@ class Training:
 
 
 def _make_prior(training: Training, rule: str, *settings: Hashable) -> Prior:
-    return training.rules[rule](training.margins, *settings)
+    margins, make = training.margins, training.rules[rule]
+    if margins.parents is None or rule in ("naive", "freq"):  # Those two go by a group alone.
+        return make(margins, *settings)
+    return fit_with_parents(margins, margins.parents, lambda own: make(own, *settings))
 
 
 def _fit(training: Training, method: Method) -> Scorer:

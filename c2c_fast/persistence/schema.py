@@ -37,14 +37,19 @@ def describe_model(model: ModelState) -> State:
         return places[scorer]
 
     def codes(side: CodeList) -> State:
-        return {"texts": side.codes.to_list(), **keys(side, "missing_codes width")}
+        titles = None if side.titles is None else side.titles.to_list()
+        return {
+            "texts": side.codes.to_list(),
+            "titles": titles,
+            **keys(side, "missing_codes width"),
+        }
 
     def column(own: Column) -> State:
         return {**keys(own, "name kind dtype"), "texts": own.vocabulary.texts.to_list()}
 
     return {
         **keys(model, "source target weight id direction unmatched on_fail fail_warn seed"),
-        **keys(model, "default_method recipes notes"),
+        **keys(model, "default_method recipes notes origin unlisted"),
         "links": {"sources": codes(links.sources), "targets": codes(links.targets)}
         | keys(links, "start code dual_coded"),
         "fields": {
@@ -97,17 +102,27 @@ def build_model(state: State) -> ModelState:
         links=links,
         encoder=encoder,
         scorers={name: scorers[methods.value(name, int)] for name in methods.state},
+        origin=saved.optional("origin", str),
+        unlisted=saved.optional("unlisted", str) or "unmatched",
     )
     require(model.on_fail in ON_FAIL and model.unmatched in UNMATCHED, "an unknown setting")
     require({*BASELINES, model.default_method} <= set(model.scorers), "a method missing")
     return model
 
 
-def _read_links(saved: Record) -> Links:
-    sources, targets = (
-        CodeList(side.vocabulary(), side.values("missing_codes", str), side.optional("width", int))
-        for side in map(saved.part, ("sources", "targets"))
+def _read_codes(saved: Record) -> CodeList:
+    codes, titles = saved.vocabulary(), saved.optional("titles", list)
+    require(titles is None or len(titles) == len(codes), "titles that do not fit their codes")
+    return CodeList(
+        codes,
+        saved.values("missing_codes", str),
+        saved.optional("width", int),
+        None if titles is None else pl.Series(values=titles, dtype=pl.String),
     )
+
+
+def _read_links(saved: Record) -> Links:
+    sources, targets = (_read_codes(saved.part(side)) for side in ("sources", "targets"))
     code = saved.index("code", None, below=len(targets) + 1)
     start = saved.offsets("start", len(sources) + 1, len(code), least=1)
     table = pl.DataFrame({"group": owners(start).view(np.int32), "code": code})

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
+from c2c_fast.crosswalk.levels import Parents
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import safe_log
 from c2c_fast.parallel.machine import cached
@@ -69,6 +70,7 @@ class Margins:
     is_share_reversed: bool  # It is the share of the link's code, and not of its group.
     are_links_learnt: bool
     notes: list[str]
+    parents: Parents | None = None  # With them, `share` is of the detailed links only.
 
     @property
     def by_code(self) -> Wave | None:
@@ -80,7 +82,13 @@ class Margins:
         """Per link: the user's own counts, or else its code's and its own training rows."""
         by_code = self.by_code
         counts = np.zeros(len(self.links)) if by_code is None else by_code.rows[self.links.code]
-        return counts if self.given or not self.dual else counts + self.dual.rows
+        if self.given or not self.dual:
+            return counts
+        own, parents = self.dual.rows, self.parents
+        if parents is not None:
+            own = own + parents.inherit(own[parents.own_link])
+            own[parents.own_link] = self.dual.rows[parents.own_link]
+        return np.asarray(counts + own)
 
     @cached
     def groups(self) -> pl.DataFrame:

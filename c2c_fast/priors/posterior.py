@@ -166,6 +166,9 @@ def _dual_message(links: Links, dual: Wave | None, mass: Array) -> Gammas:
 def fit_prior(margins: Margins, drift: float | None) -> Prior:
     """Return the posterior mean of each link's share. `drift` is measured if it is None."""
     links, share, has_targets = margins.links, margins.share, margins.given or margins.targets
+    if margins.is_share_reversed and not links.shares_codes and share is not None:
+        # Rates that are all 1 say nothing of how a group divides.
+        margins, share = replace(margins, share=None, is_share_reversed=False), None
     sources = None if drift == math.inf else margins.sources
     is_informed = has_targets or margins.dual or (sources and margins.is_share_reversed)
     if share is not None and not is_informed:
@@ -298,9 +301,9 @@ def _propagate(
             deviance, dof = groups.misfit(belief, variance) + codes.misfit(belief, variance)
             variance = (deviance * variance + _USUAL_DRIFT) / (dof + 1)
     exposures = counted[0].exposure, counted[1].exposure
-    return _Fit(
-        belief.shape / belief.rate, prior.shape + dual.shape, exposures, targets, variance, dof
-    )
+    # Rates that run the other way divide each code, and leave its size open.
+    shape = np.minimum(prior.shape, _SHAPE) if margins.is_share_reversed else prior.shape
+    return _Fit(belief.shape / belief.rate, shape + dual.shape, exposures, targets, variance, dof)
 
 
 def _product(*factors: Gammas) -> Gammas:

@@ -75,13 +75,19 @@ def breaks(
             "No revision was found between the periods, so there is no jump to judge. Pass the "
             "first period of each new scheme as `revisions`."
         )
-    return _judge(series, keys, in_order(named(series["period"], time)), found)
+    result = _judge(series, keys, in_order(named(series["period"], time)), found)
+    if names.TITLE not in schema:
+        return result
+    titles = collect(table.select(names.TITLE, code=names.CODE).drop_nulls().unique("code"))
+    return result.join(titles, "code", "left", maintain_order="left")
 
 
 def _from_estimates(table: pl.DataFrame, time: str) -> tuple[pl.DataFrame, list[str], list[Any]]:
     """Return the series, the columns that tell them apart beside the code, and the revisions."""
     keys = [
-        name for name in table.columns if name not in (time, names.CODE, names.REVISIONS, *COLUMNS)
+        name
+        for name in table.columns
+        if name not in (time, names.CODE, names.TITLE, names.REVISIONS, *COLUMNS)
     ]
     if taken := set(keys) & {*BREAK_COLUMNS, "empty", "place", "sampling"}:
         raise InputError(f"The result has a column {listed(taken)} of its own. Rename yours.")
@@ -135,7 +141,7 @@ def _from_rows(
     sums = {"rows": p, "after": w * p, "squares": w * w * p}
     flows = collect(rows.select(**own, code=names.CODE, **sums).group_by(*own, "code").sum())
     known = CodeList.of(flows["code"])
-    old = known.with_null.gather(known.find(flows["old"])).fill_null(as_text(flows["old"]))
+    old = known.respell(flows["old"])
     is_recased = as_text(flows["old"]).str.strip_chars_start("0") != old.str.strip_chars_start("0")
     whole = pl.col("after").sum().over("period")
     flows = flows.with_columns(is_recased=is_recased)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Mapping
 from typing import Any, overload
 
@@ -23,12 +24,15 @@ from c2c_fast.encoding.frames import (
 )
 from c2c_fast.encoding.text import is_text, require_scalar
 from c2c_fast.errors import C2CError, InputError, require_choice, suggestion
+from c2c_fast.io.paths import FileOptions
+from c2c_fast.io.tables import read_whole
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.streams import Frame, as_lazy, collect
 from c2c_fast.recoder import Recoder
 from c2c_fast.studies.periods import assign_schemes, pool_periods
 from c2c_fast.studies.revisions import Revision, find_routes
 from c2c_fast.studies.study import Study
+from c2c_fast.studies.waves import CodeNames, are_waves, code_names, stack_waves
 
 _RESULT_OPTIONS = {each.name for each in dataclasses.fields(Request)}
 _FIT_OPTIONS = {each.name for each in dataclasses.fields(Recoder)}
@@ -38,7 +42,7 @@ _FIT_OPTIONS -= {"source", "target", "crosswalk", "direction"}
 @overload
 def harmonize(
     data: pl.LazyFrame,
-    code: str = ...,
+    code: CodeNames = ...,
     time: str = ...,
     crosswalks: Mapping[Any, Crosswalk] | None = ...,
     direction: str = ...,
@@ -51,7 +55,7 @@ def harmonize(
 @overload
 def harmonize(
     data: EagerTable,
-    code: str = ...,
+    code: CodeNames = ...,
     time: str = ...,
     crosswalks: Mapping[Any, Crosswalk] | None = ...,
     direction: str = ...,
@@ -63,7 +67,7 @@ def harmonize(
 ) -> pl.DataFrame: ...
 def harmonize(
     data: Table,
-    code: str = "code",
+    code: CodeNames = "code",
     time: str = "year",
     crosswalks: Mapping[Any, Crosswalk] | None = None,
     direction: str = "backward",
@@ -81,9 +85,13 @@ def harmonize(
     Parameters
     ----------
     data
-        One long table of all waves.
-    code, time
-        Its columns of codes and of periods: numbers, dates, an Enum or text like 2010Q1.
+        One long table of all waves, or a dict with a table or file for each period. Those may
+        have different columns.
+    code
+        The column of codes. For a dict of waves, also a list of which each has one, or a dict by
+        period; if the names differ, the result has all codes in ``code``.
+    time
+        The column of periods: numbers, dates, an Enum or text like 2010Q1.
     crosswalks
         The first period of each new scheme, and the crosswalk from the scheme before it.
     direction
@@ -102,7 +110,12 @@ def harmonize(
         Those of `Recoder`, such as ``methods``, ``features``, ``weight`` and ``id``; and those
         of the verb, such as ``prune``, ``imputations``, ``by``, ``values`` and ``cluster``.
     """
-    frame = as_frame(data, "data")
+    if are_waves(data):
+        frame, code = _stack(data, code, time, crosswalks, options)
+    elif isinstance(code, str):
+        frame = as_frame(data, "data")
+    else:
+        raise InputError("With one long table, `code` is the name of one column.")
     study = fit_study(
         frame, code, time, crosswalks, direction, train, panel, options | {"how": how}
     )
@@ -110,6 +123,38 @@ def harmonize(
         return as_lazy(lambda: study.results(frame, warns_early=True), study.schema())
     study.require_room()
     return pl.concat(study.results(frame), rechunk=False)
+
+
+def _stack(
+    data: Any,
+    code: CodeNames,
+    time: str,
+    crosswalks: Mapping[Any, Crosswalk] | None,
+    options: Mapping[str, Any],
+) -> tuple[Frame, str]:
+    waves = {
+        period: _read_wave(own, code_names(code, period))
+        if isinstance(own, str | os.PathLike)
+        else as_frame(own, f"The wave of {period!r}")
+        for period, own in data.items()
+    }
+    lazy = {period: own.lazy() for period, own in waves.items()}
+    frame, name = stack_waves(lazy, code, time, _require_crosswalks(crosswalks), options)
+    is_lazy = all(isinstance(own, pl.LazyFrame) for own in waves.values())
+    return frame if is_lazy else collect(frame), name
+
+
+def _read_wave(path: str | os.PathLike[str], names: tuple[str, ...]) -> pl.DataFrame:
+    return read_whole(path, FileOptions(), names, optional=names if len(names) > 1 else ())
+
+
+def _require_crosswalks(crosswalks: Mapping[Any, Crosswalk] | None) -> Mapping[Any, Crosswalk]:
+    given = crosswalks.values() if isinstance(crosswalks, Mapping) else ()
+    if not crosswalks or not given or not all(isinstance(own, Crosswalk) for own in given):
+        raise InputError(
+            "Pass crosswalks={first period of the new scheme: Crosswalk}, one per revision."
+        )
+    return crosswalks
 
 
 def fit_study(
@@ -133,10 +178,7 @@ def fit_study(
     require_choice("how", options["how"], [how for how in RESULTS if how != "explain"])
     request = Request(**{name: options[name] for name in options.keys() & _RESULT_OPTIONS})
     fitting = {name: options[name] for name in options.keys() & _FIT_OPTIONS}
-    if not isinstance(crosswalks, Mapping) or not crosswalks:
-        raise InputError(
-            "Pass crosswalks={first period of the new scheme: Crosswalk}, one per revision."
-        )
+    crosswalks = _require_crosswalks(crosswalks)
     if panel and options.get("id") is None:
         raise InputError("panel=True needs `id`, the column that identifies a person.")
     evidence, added = _evidence_of(request, schema, (code, time), fitting)

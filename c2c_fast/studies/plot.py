@@ -1,9 +1,11 @@
 """`plot_breaks`: series with their bands, and a line at each revision."""
 
+import textwrap
 from typing import Any
 
 import polars as pl
 
+from c2c_fast.apply import names
 from c2c_fast.encoding.frames import Table, as_eager, require_column
 from c2c_fast.errors import require_integer
 from c2c_fast.evaluate.page import GREY, ORANGE, altair
@@ -13,11 +15,14 @@ from c2c_fast.studies.periods import in_order
 # A saved page holds the data in a script, which "<" could end. So this character stands in for it
 # there, and the chart turns it back.
 _LESS_THAN = "\ue000"
+_MOST_CHARACTERS = 36
 
 
-def _as_label(parts: tuple[Any, ...]) -> str:
+def _as_label(parts: tuple[Any, ...], title: str | None = None) -> str:
     """Spell out control characters, which abort the library that draws."""
     text = ", ".join("(none)" if part is None else str(part) for part in parts)
+    if title:
+        text += f": {textwrap.shorten(title, _MOST_CHARACTERS, placeholder='…')}"
     shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
     return shown.replace("<", _LESS_THAN)
 
@@ -38,7 +43,10 @@ def plot_breaks(table: Table, top: int = 6) -> Any:
     place = {period: at for at, period in enumerate(in_order(series["period"]))}
     points = [
         {name: row[name] for name in ("rank", "before", "after", "low", "high", "is_revision")}
-        | {"code": _as_label(tuple(row[key] for key in keys)), "place": place[row["period"]]}
+        | {
+            "code": _as_label(tuple(row[key] for key in keys), row.get(names.TITLE)),
+            "place": place[row["period"]],
+        }
         | {"period": _as_label((row["period"],))}
         for row in shown.iter_rows(named=True)
     ]

@@ -13,12 +13,13 @@ from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.run import Run
 from c2c_fast.apply.steps import Draw
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.codes import as_codes
-from c2c_fast.encoding.fields import Encoder
+from c2c_fast.crosswalk.levels import Parents, list_parents
+from c2c_fast.encoding.codes import CodeList, as_codes
 from c2c_fast.encoding.frames import named
 from c2c_fast.errors import InputError, listed
 from c2c_fast.fit.chain import chain
 from c2c_fast.fit.counts import require_coverage
+from c2c_fast.fit.relabel import keeping, keeping_rows, renaming
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.methods.auto import Auto
@@ -27,6 +28,8 @@ from c2c_fast.methods.scorer import Scorer
 from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.streams import Frame, as_lazy
 from c2c_fast.priors.margins import Prior
+from c2c_fast.priors.parents import inherited_noise
+from c2c_fast.priors.uncertainty import MassPosterior
 from c2c_fast.recoder import Recoder
 from c2c_fast.studies.panel import Panel
 from c2c_fast.studies.periods import is_in_periods
@@ -127,14 +130,14 @@ def find_routes(revisions: Sequence[Revision]) -> Iterator[Route]:
 
 def _route(periods: list[Any], crossed: Sequence[Revision], models: list[ModelState]) -> Route:
     wave = crossed[0].tally_of(periods)
-    links = models[0].links
-    rows = np.bincount(links.sources.find(wave["code"]), wave["rows"], links.n_groups).astype(int)
     first, *later = (
         revision.panel.added_to(model) if revision.panel else model
         for revision, model in zip(crossed, models, strict=True)
     )
-    whole = first
+    whole = first = keeping(first, lambda: wave["code"])
+    rows = _count_rows(first.links, wave)
     for model in later:
+        model = keeping(model, whole.links.targets.codes.clone)
         _announce_dead_ends(whole.links, rows, model)
         whole = chain(whole, model)
     return Route(periods, len(crossed), whole, first, int(rows @ whole.links.size))
@@ -155,16 +158,35 @@ def _unchanged(revision: Revision) -> Route:
     """Keep the codes of the wanted scheme, and write those that the crosswalk lists as it does."""
     model, periods = revision.model, list(itertools.chain(*revision.wanted))
     wave, targets = revision.tally_of(periods), model.links.targets
-    own = as_codes(wave["code"], targets.missing_codes)
-    spelt = targets.with_null.gather(targets.find(wave["code"])).fill_null(own)
-    links = Links.of(own, spelt, targets.missing_codes, dual_coded=False)
-    scorers = dict.fromkeys(model.scorers, Scorer(Prior(np.ones(len(links)))))
-    model = replace(model, links=links, encoder=Encoder.of({}), scorers=scorers)
-    return Route(periods, 0, model, model, int(wave["rows"].sum()))
+    own, spelt = as_codes(wave["code"], targets.missing_codes), targets.respell(wave["code"])
+    model = renaming(model, own, spelt)
+    if revision.recoder.crosswalk and revision.recoder.crosswalk.has_parents:
+        model = chain(model, _spreading(model, targets, spelt, wave["rows"]))
+    return Route(periods, 0, model, model, int(_count_rows(model.links, wave) @ model.links.size))
+
+
+def _spreading(
+    model: ModelState, detailed: CodeList, codes: pl.Series, rows: pl.Series
+) -> ModelState:
+    """Spread coarser codes of the wanted scheme over their children, by those codes' `rows`."""
+    coarse = list_parents(detailed.codes)["parent"].implode()
+    every = pl.concat([detailed.codes, codes.filter(~codes.is_in(coarse))])
+    same = renaming(replace(model, links=replace(model.links, targets=detailed)), every, every)
+    parents = Parents.of(same.links)
+    counts = np.bincount(same.links.sources.find(codes), rows, len(same.links)) + 0.5
+    counts, links = parents.inherit(counts), parents.links
+    posterior = MassPosterior.of_shares(links, counts, 1 / inherited_noise(counts))
+    scorer = Scorer(Prior(links.shares(counts), posterior=posterior))
+    return replace(same, links=links, scorers=dict.fromkeys(same.scorers, scorer))
+
+
+def _count_rows(links: Links, wave: pl.DataFrame) -> Array:
+    return np.bincount(links.sources.find(wave["code"]), wave["rows"], links.n_groups).astype(int)
 
 
 def _with_drawn_codes(model: ModelState, rows: Frame) -> pl.LazyFrame:
     """Give rows codes of the next scheme, so that its model can be fitted to them."""
+    model = keeping_rows(model, rows)
     run = Run(Draw(model, model.default_method, model.seed), rows.collect_schema())
     drawn = as_lazy(
         lambda: run.streamed(run.parts(rows.lazy()), Diagnostics(model)), run.result_schema()

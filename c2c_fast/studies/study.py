@@ -51,13 +51,17 @@ class Study:
         """Return the result's schema."""
         return next(self.results(pl.DataFrame(schema=self.input_schema))).schema
 
+    def count_results(self) -> int:
+        """Return how many rows the result has at least."""
+        if isinstance(step := self._runs[0].step, Summary):
+            return 0
+        if step.expands and not (self.request.prune or self.is_panel):
+            return sum(route.n_results for route in self.routes)
+        return self.n_rows * (self.request.imputations or 1)
+
     def require_room(self) -> None:
         """Refuse a result that would not fit in memory."""
-        run, copies = self._runs[0], self.request.imputations or 1
-        if run.step.expands and not self.request.prune:
-            run.require_room(sum(route.n_results for route in self.routes))
-        elif copies > 1:
-            run.require_room(copies * self.n_rows)
+        self._runs[0].require_room(self.count_results() - self.n_rows)
 
     def results(
         self, frame: Frame, warns_early: bool = False, overall: Diagnostics | None = None

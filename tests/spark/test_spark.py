@@ -138,3 +138,18 @@ def test_imputations_equal_one_machines(spark, model):
     found = gathered(c2c_spark.apply(model, distribute(spark, ROWS), "draw", imputations=2))
     expected = model.draw(ROWS, imputations=2).drop("index_c2c")
     assert_frame_equal(found.drop("index_c2c").sort("id", "imputation_c2c"), expected)
+
+
+def test_titles_levels_and_unlisted_codes(spark):
+    changes = {"old": ["11"], "new": ["21"], "new_title": ["Moved"]}
+    model = c2c.Recoder(crosswalk=c2c.Crosswalk(changes, unlisted="keep")).fit({"code": ["21"]})
+    rows = distribute(spark, pl.DataFrame({"code": ["11", "22", "31"]}))
+    found = gathered(c2c_spark.apply(model, rows, "predict")).sort("code")
+    assert found.select("g_new_c2c", "title_c2c").rows() == [
+        ("21", "Moved"),
+        ("22", None),
+        ("31", None),
+    ]
+    totals = gathered(c2c_spark.totals(model, rows, level=1)).sort("g_new_c2c")
+    assert totals.rows() == [("2", None, 2), ("3", None, 1)]
+    assert gathered(c2c_spark.estimate(model, rows))["title_c2c"][0] == "Moved"

@@ -89,7 +89,7 @@ class Auto(Method):
         }
         sample = scale.rescale(sample, keep=bool(self.learners))
         statistics = FoldStatistics(
-            training.links, training.class_rows, training.class_weight, sample
+            training.links, training.class_rows, training.class_weight, sample, training.is_detailed
         )
         held_out = _hold_out(learners, sums, statistics, fold)
         weights, before, after = fit_stacking(held_out) if held_out else (np.zeros(0), 0, 0)

@@ -1,6 +1,6 @@
 """The sample of training rows that `auto` tunes on, and its folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,15 +36,15 @@ class FoldStatistics:
     class_rows: Array
     class_weight: Array
     sample: LabelledRows
+    is_detailed: Array  # per group; the others would count the same rows again
 
     def without(self, is_held: Array) -> "FoldStatistics":
         """Leave out some rows of the sample."""
         label, n_classes = self.sample.label[is_held], self.links.n_classes
         rows = self.class_rows - np.bincount(label, minlength=n_classes)
         weight = self.class_weight - np.bincount(label, self.sample.weight[is_held], n_classes)
-        return FoldStatistics(
-            self.links, rows, weight * (rows > 0), self.sample.take(np.flatnonzero(~is_held))
-        )
+        sample = self.sample.take(np.flatnonzero(~is_held))
+        return replace(self, class_rows=rows, class_weight=weight * (rows > 0), sample=sample)
 
     @cached
     def is_trained(self) -> Array:
@@ -61,13 +61,11 @@ class FoldStatistics:
 
     def as_batch(self, rows: LabelledRows, most_pairs: int) -> LabelledBatch:
         """Take the first rows of trained classes, up to `most_pairs` candidates in all."""
-        links = self.links
+        links, is_wanted = self.links, self.has_model & self.is_detailed
         usable = np.flatnonzero(self.class_rows[rows.label] > 0)
-        by_class = np.bincount(
-            links.label, (links.size * self.has_model)[links.group], links.n_classes
-        )
+        by_class = np.bincount(links.label, (links.size * is_wanted)[links.group], links.n_classes)
         n_rows = np.searchsorted(np.cumsum(by_class[rows.label[usable]]), most_pairs, "right")
-        member, link = links.memberships(rows.label[usable[: max(int(n_rows), 1)]], self.has_model)
+        member, link = links.memberships(rows.label[usable[: max(int(n_rows), 1)]], is_wanted)
         taken = rows.take(usable[member])
         batch = Batch(links, links.group[link], lambda: taken, member)
         return LabelledBatch(batch, taken, link, int(np.count_nonzero(np.bincount(member))))

@@ -76,7 +76,9 @@ class NumberLearner:
         scale = _within_variance(marginals)
         offset = means - pooled.mean[links.group]
         rows = marginals.rows[links.label]
-        spread = _between_variance(links, offset, rows, scale)
+        spread = _between_variance(
+            links, offset, rows * statistics.is_detailed[links.group, None], scale
+        )
         means = pooled.mean[links.group] + offset * rows * spread / (rows * spread + scale)
 
         own, dof = sums.scatter.covariance(
