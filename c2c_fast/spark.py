@@ -193,12 +193,10 @@ def fit(
 def _model_for(model: object, df: SparkFrame) -> ModelState:
     if not isinstance(model, Model):
         raise InputError(f"model must be a fitted Model, not {type(model).__name__}. Fit it first.")
-
-    def find_codes() -> pl.Series:
-        require_column(_polars_schema(df), source := str(model.source), "`source`")
-        return pl.DataFrame(df.select(_column(source)).distinct().toArrow()).to_series()
-
-    return keeping(model, find_codes)
+    if model.unlisted != "keep":
+        return model
+    require_column(_polars_schema(df), source := str(model.source), "`source`")
+    return keeping(model, pl.DataFrame(df.select(_column(source)).distinct().toArrow()).to_series())
 
 
 def _is_spark(table: Any) -> bool:

@@ -189,3 +189,10 @@ def test_titles_and_origin_from_a_file(tmp_path):
     assert "file 'key.csv', old '2005', new '2015'" in c2c.load(tmp_path / "model").origin
     crosswalk.pairs.write_csv(path)
     assert c2c.Crosswalk.read(path).pairs.equals(crosswalk.pairs)
+
+
+def test_rates_that_run_the_other_way_leave_the_sizes_of_codes_open():
+    rates = {"old": list("AABB"), "new": list("xyxy"), "p": [0.6, 0.4, 0.3, 0.7]}
+    recoder = c2c.Recoder(crosswalk=c2c.Crosswalk(rates, share="p"), direction="forward")
+    table = recoder.fit({"code": list("AB")}).estimate({"code": ["x"] * 9})
+    assert table.filter(statistic="share")["se_recoding"].min() > 0.18

@@ -111,10 +111,25 @@ class TestParents:
         model = c2c.Recoder(crosswalk=rated.with_parents()).fit()
         assert_allclose(shares(model, {"code": ["24"]}, "auto"), [0.5, 0.1, 0.4])
 
-    def test_a_code_that_may_have_lost_its_zeros_is_refused(self):
+    def test_lost_zeros_and_zeros_alone_are_no_parents(self):
         crosswalk = c2c.Crosswalk({"old": ["0011", "1111"], "new": list("ab")}).with_parents()
-        with pytest.raises(c2c.InputError, match="'11' may be a coarser code"):
-            c2c.Recoder(crosswalk=crosswalk).fit({"code": list("ab")}, {"code": ["11", "1111"]})
+        model = c2c.Recoder(crosswalk=crosswalk).fit({"code": list("ab")})
+        for codes in (["11", "1111", "111"], [11, 1111, 111]):
+            assert model.expand({"code": codes})["g_new_c2c"].to_list() == ["a", "b", "b"]
+        with pytest.warns(c2c.UnmatchedWarning):
+            assert model.expand({"code": ["0", "0000"]})["g_new_c2c"].null_count() == 2
+
+    def test_evidence_counts_where_only_coarse_rows_have_a_choice(self):
+        crosswalk = c2c.Crosswalk({"old": ["11", "12"], "new": ["51", "52"]}).with_parents()
+        random = np.random.default_rng(0)
+        is_first, is_coarse = random.random((2, 4000)) < 0.5
+        last = np.where(is_coarse, "0", np.where(is_first, "1", "2"))
+        data = pl.DataFrame({"year": [1, 2] * 2000, "last": last, "x": random.normal(4 * is_first)})
+        data = data.with_columns(code=pl.Series(["1", "5"] * 2000) + data["last"])
+        table = c2c.harmonize(data, crosswalks={2: crosswalk}, how="estimate", values="x")
+        assert_allclose(table.filter(statistic="mean")["estimate"], [4, 0] * 2, atol=0.2)
+        model = c2c.Recoder(crosswalk=crosswalk, features="x").fit(data.filter(year=2))
+        assert shares(model, {"code": ["1"], "x": [4]}, "auto")[0] > 0.95
 
     def test_a_series_spreads_coarse_rows_on_both_sides(self):
         crosswalk = c2c.Crosswalk({"old": ["11", "12"], "new": ["51", "52"]}).with_parents()
@@ -157,6 +172,13 @@ class TestChangesOnly:
         assert counts["estimate"].to_list() == pytest.approx([1, 2, 2, 1, 1])
         assert judged(model, self.OLD.with_columns(truth=pl.Series(self.KEPT)))["accuracy"] == 1
         assert self.CHANGES.check(self.OLD).misses.is_empty()
+
+    def test_unlisted_numbers_get_their_zeros_back(self):
+        changes = c2c.Crosswalk({"old": ["0110"], "new": ["0111"]}, unlisted="keep")
+        for waves in ([[110, 500, 600], [111, 500]], [[110, 500, 600], ["0111", "0500"]]):
+            data = {at: {"code": own} for at, own in enumerate(waves)}
+            totals = c2c.harmonize(data, crosswalks={1: changes}, how="totals")
+            assert totals["g_new_c2c"].to_list() == ["0111", "0500", "0600", "0111", "0500"]
 
     def test_a_misspelt_listed_code_is_not_kept(self):
         model = c2c.Recoder(crosswalk=self.CHANGES).fit(self.NEW)

@@ -167,3 +167,20 @@ class TestWaves:
 def test_headings_lose_their_stray_spaces():
     Path("t.csv").write_text("code , age\n01, 3\n")
     assert c2c.read_table("t.csv").to_dicts() == [{"code": "01", "age": 3}]
+
+
+def test_a_text_wave_beside_a_stata_wave_gives_the_same_in_python_and_on_the_command_line():
+    Path("key.csv").write_text("old,new\n0010,0011\n4700,4701\n")
+    Path("a.csv").write_text("OCC,SEX,WAGE,pid\n10,1.0,5,7\n4700,2.0,6,8\n")
+    Path("c.csv").write_text("occ,sex,wage\n11,1,5\n4701,2,6\n")
+    later = pl.DataFrame({"occ": ["0011", "4701"], "sex": [1, 2], "wage": [7, 8], "pid": [7, 8]})
+    pyreadstat.write_dta(later, "b.dta", variable_value_labels={"sex": {1: "Man"}})
+    line = "harmonize 1=a.csv 2=b.dta 3=c.csv --code occ --crosswalk 2=key.csv"
+    run(f"{line} --as totals --by sex --values wage -o out.parquet")
+    options = {"crosswalks": {2: c2c.Crosswalk.read("key.csv")}, "by": "sex", "values": "wage"}
+    totals = c2c.harmonize({1: "a.csv", 2: "b.dta", 3: "c.csv"}, "occ", how="totals", **options)
+    assert_frame_equal(pl.read_parquet("out.parquet"), totals)
+    assert totals.select("sex", "g_new_c2c").rows() == [(1, "0011"), (2, "4701")] * 3
+    assert totals["wage"].to_list() == [5, 6, 7, 8, 5, 6]
+    run(f"{line} --by sex --as totals -o out.dta")
+    assert pyreadstat.read_dta("out.dta")[1].variable_value_labels == {"sex": {1: "Man"}}

@@ -36,6 +36,8 @@ def harmonize(given: SimpleNamespace) -> None:
     """Fit each revision, and write all waves."""
     revisions = _by_period(given.crosswalk, "crosswalk", "--crosswalk 2010=key.csv")
     is_one_table = len(given.data) == 1
+    if is_one_table and Path(given.data[0].partition("=")[2]).is_file():
+        raise InputError("Give a PERIOD=FILE for each of two or more waves, or one table of all.")
     waves = {} if is_one_table else _by_period(given.data, "wave", "2008=old.dta 2012=new.dta")
     if "*" in (given.output or ""):
         raise InputError("harmonize writes one table, so its output cannot have a *.")
@@ -117,6 +119,10 @@ def _open_waves(
         files = open_files(pattern, given, kinds, skills, optional)
         heading = next(iter(files.frames.values())).collect_schema()
         present = {name: kind for name, kind in kinds.items() if name in heading}
+        if waves:  # Beside typed files, a text file's other columns are typed too.
+            present = files.lossless_kinds() | {
+                name: kind for name, kind in present.items() if kind != "text"
+            }
         present |= dict.fromkeys(given.replicates or (), "number")
         codes = {name: known for name in (*names, None) if name in heading}
         return read_rows(files, given, present, skills if linked in heading else None, codes)

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.codes import as_codes, as_number
-from c2c_fast.errors import InputError, listed
+from c2c_fast.encoding.codes import as_number
 from c2c_fast.kernels import Array
 
+_LAST_RANK = 1000
 _SIGN = r"[\p{L}\p{N}]"
 
 
@@ -29,12 +29,14 @@ def list_parents(codes: pl.Series) -> pl.DataFrame:
         rest = pl.select(pl.lit(child).str.slice(start.str.len_chars())).to_series()
         padded = start + rest.str.replace_all(r"\d", "0")
         # 2400 is all of 24, and not only 240. But 2000 is 20 if there is such a thing, as in SIC.
-        rank = pl.lit(length if length > 1 else 1000, pl.Int32)
+        rank = pl.lit(length if length > 1 else _LAST_RANK, pl.Int32)
         for parent in (start, padded):
             listing.append(pl.DataFrame({"child": child, "parent": parent}).with_columns(rank=rank))
     is_widest = pl.col("rank") == pl.col("rank").min().over("parent")
-    is_own = pl.col("parent").is_in(codes.implode())
-    return pl.concat(listing).filter(is_widest, ~is_own).drop("rank")
+    # A listed code keeps its meaning, also without its zeros. Zeros alone usually mean no code.
+    taken = pl.concat([codes, as_number(codes)]).implode()
+    is_free = ~pl.col("parent").is_in(taken) & pl.col("parent").str.contains(r"[\p{L}1-9]")
+    return pl.concat(listing).filter(is_widest, is_free).drop("rank")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,8 @@ class Parents:
         links, _ = Links.of_rates(
             both["parent"], both["code"], both["rate"], sources.missing_codes, False, True
         )
-        links = replace(links, targets=detailed.targets)
+        own_codes = replace(links.sources, detailed=sources).padded_for(pl.Series(dtype=pl.String))
+        links = replace(links, sources=own_codes, targets=detailed.targets)
         ends = pl.DataFrame(
             {"group": links.sources.find(both["parent"]), "code": detailed.code[both["via"]]}
         )
@@ -94,18 +97,3 @@ class Parents:
         own = rows[self.own_group]
         part = (own[child] + 0.5) / np.bincount(parent, own[child] + 0.5)[parent]
         return np.asarray(own + np.bincount(child, rows[parent] * part, len(own)))
-
-    def require_clear(self, values: pl.Series) -> None:
-        """Refuse text that may be a parent, or a detailed code that has lost its zeros."""
-        text = as_codes(values)
-        if values.dtype.is_numeric() or text.str.starts_with("0").any():
-            return
-        codes = self.detailed.sources.codes
-        shortened = as_number(codes.filter(codes.str.contains(r"^0\d+$")))
-        is_unclear = text.is_in(shortened.implode()) & ~text.is_in(codes.implode())
-        if is_unclear.any():
-            raise InputError(
-                f"Column {values.name!r} has no leading zeros, so "
-                f"{listed(text.filter(is_unclear))} may be a coarser code or a detailed one that "
-                "has lost them. Put them back, or leave out with_parents."
-            )

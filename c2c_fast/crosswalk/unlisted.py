@@ -4,6 +4,7 @@ import polars as pl
 
 from c2c_fast.encoding.codes import CodeList, as_codes
 from c2c_fast.encoding.misses import likely_causes
+from c2c_fast.errors import InputError
 
 UNLISTED = ("unmatched", "keep")
 
@@ -16,7 +17,23 @@ def is_unlisted(values: pl.Series, listed: CodeList) -> pl.Series:
 def find_unlisted(values: pl.Series, listed: CodeList) -> pl.Series:
     """Return those codes."""
     values = values.unique()
-    return as_codes(values.filter(is_unlisted(values, listed))).unique().sort()
+    return spell_like(values, listed).filter(is_unlisted(values, listed)).unique().sort()
+
+
+def spell_like(values: pl.Series, listed: CodeList) -> pl.Series:
+    """Write a column's distinct values as a list writes its codes, with any lost zeros."""
+    text, codes = listed.respell(values), listed.codes
+    is_stray = ~text.is_in(codes.implode())
+    if values.dtype.is_float() and (is_stray & text.str.contains(".", literal=True)).any():
+        raise InputError(
+            f"Column {values.name!r} holds decimal numbers, which do not show how an unlisted code "
+            "is written: 1.1 may be 01.10. Make the column text."
+        )
+    widths = codes.str.len_chars().unique()
+    has_zeros = not values.dtype.is_numeric() and as_codes(values).str.starts_with("0").any()
+    if has_zeros or len(widths) != 1 or not codes.str.contains(r"^\d+$").all():
+        return text
+    return text.str.pad_start(widths[0], "0").zip_with(text.str.contains(r"^\d+$"), text)
 
 
 def with_unchanged(pairs: pl.DataFrame, kind: str | None, codes: pl.Series) -> pl.DataFrame:

@@ -42,6 +42,9 @@ class CodeList:
     # Digits match when both sides are padded with zeros to this width. None leaves it to the codes.
     width: int | None = None
     titles: pl.Series | None = None  # per code
+    detailed: "CodeList | None" = (
+        None  # If some codes are parents: the others, which set the width.
+    )
 
     @classmethod
     def of(cls, codes: pl.Series, missing_codes: Sequence[str] = ()) -> "CodeList":
@@ -71,6 +74,8 @@ class CodeList:
 
         If both have kept theirs, 620 is a code of another level than 0620.
         """
+        if self.detailed is not None:
+            return replace(self, width=self.detailed.padded_for(values)._width)
         if values.dtype.is_numeric():
             return replace(self, width=None)
         text = as_codes(values, self.missing_codes)

@@ -204,7 +204,7 @@ def _learn_links(settings: Settings, tally: pl.DataFrame, has_dual: bool) -> Lin
 
 
 def count_sources(
-    settings: Settings, links: Links, parents: Parents | None, parts: Partitions, schema: Schema
+    settings: Settings, links: Links, parts: Partitions, schema: Schema
 ) -> tuple[Links, Wave | None]:
     """Return links that match the rows to be recoded, and each group's weight in those rows."""
     source = str(settings.source)
@@ -213,8 +213,6 @@ def count_sources(
     )
     values = named(tally["source"], source)
     links = links.padded_for(sources=values)
-    if parents is not None:
-        parents.require_clear(values)
     if settings.crosswalk is not None:
         require_coverage(settings, links, values, tally["rows"], "source", "rows to be recoded")
     group = links.sources.find(values)

@@ -196,7 +196,7 @@ def fit_sources(
     links, sources = classes.links.padded_for(sources=pl.Series(dtype=pl.String)), None
     if apply_to is not None and settings.source is not None:
         others = apply_to.partition(_counted_columns(settings, apply_to.schema))
-        links, sources = count_sources(settings, links, classes.parents, others, apply_to.schema)
+        links, sources = count_sources(settings, links, others, apply_to.schema)
     training = prepare_training(settings, parts, train.schema, classes, sources, counts)
     if apply_to is not None and sources is not None:
         sample = functools.partial(

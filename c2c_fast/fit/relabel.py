@@ -1,6 +1,5 @@
 """A fitted model with other codes: cut to a level, or extended by codes that stay as they are."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -38,11 +37,9 @@ def at_level(model: ModelState, level: int | None) -> ModelState:
     return chain(model, renaming(model, codes, cut_codes(codes, level)))
 
 
-def keeping(model: ModelState, find_codes: Callable[[], pl.Series]) -> ModelState:
+def keeping(model: ModelState, codes: pl.Series) -> ModelState:
     """If its crosswalk lists only changes, let a model keep the unlisted ones of some codes."""
-    if model.unlisted != "keep" or not len(
-        kept := find_unlisted(find_codes(), model.links.sources)
-    ):
+    if model.unlisted != "keep" or not len(kept := find_unlisted(codes, model.links.sources)):
         return model
     every = pl.concat([model.links.sources.codes, kept])
     # The new groups pass through the model's group for unknown codes, and then get their own back.
@@ -59,10 +56,8 @@ def keeping(model: ModelState, find_codes: Callable[[], pl.Series]) -> ModelStat
 
 def keeping_rows(model: ModelState, rows: Frame) -> ModelState:
     """Do as `keeping` does, for the codes of some rows. That reads one column of lazy rows."""
-
-    def find_codes() -> pl.Series:
-        source = str(model.source)
-        require_column(rows.collect_schema(), source, "`source`")
-        return column_of(collect(rows.lazy().select(pl.selectors.by_name(source)).unique()), source)
-
-    return keeping(model, find_codes)
+    if model.unlisted != "keep":
+        return model
+    require_column(rows.collect_schema(), source := str(model.source), "`source`")
+    distinct = collect(rows.lazy().select(pl.selectors.by_name(source)).unique())
+    return keeping(model, column_of(distinct, source))

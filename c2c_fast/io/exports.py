@@ -80,8 +80,6 @@ def write_workbook(batches: Iterable[pl.DataFrame], path: Path, named: Path) -> 
                 sheet.write_datetime(row, column, value, style)
             elif isinstance(value, int) or (isinstance(value, float) and not math.isnan(value)):
                 sheet.write(row, column, value)
-            elif isinstance(value, str) and value.startswith("<r>"):  # It would pass for markup.
-                sheet.write_rich_string(row, column, "<", plain, value[1:], plain)
             elif isinstance(value, str | datetime.date):
                 sheet.write_string(row, column, str(value), plain)
 
@@ -147,6 +145,12 @@ def write_stata(batches: Iterable[pl.DataFrame], path: Path, named: Path, labels
     table = pl.DataFrame(list(map(_exactly, pl.concat(held))))
     for column in table.select(pl.selectors.string()):
         _require_short(column.str.len_bytes(), _MOST_STATA_BYTES, "bytes")
+    for column in table.select(pl.selectors.float()):
+        if column.is_infinite().any():
+            raise InputError(
+                f"Column {column.name!r} has infinite values, which Stata cannot hold. "
+                "Make them null."
+            )
     numeric = table.select(pl.selectors.numeric()).columns
     values = {name: own for name, own in labels.values.items() if own and name in numeric}
 

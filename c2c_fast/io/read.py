@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 
@@ -22,6 +23,8 @@ from c2c_fast.io.headers import (
 from c2c_fast.io.paths import FileOptions, find_files, format_of, partition_columns, reading
 from c2c_fast.io.typed import scan_typed
 from c2c_fast.io.values import Kinds, parse_columns, stored_name
+
+Name = TypeVar("Name", Path, str)
 
 _UNTYPED = (pl.Null(), pl.List(pl.Null))
 
@@ -173,10 +176,10 @@ def family_of(dtype: pl.DataType) -> object:
     return "number" if dtype.is_numeric() else "text" if is_text(dtype) else dtype.base_type()
 
 
-def unify(frames: Mapping[Path, pl.LazyFrame]) -> dict[Path, pl.LazyFrame]:
-    """Give files one schema, where that changes no value."""
+def unify(frames: Mapping[Name, pl.LazyFrame]) -> dict[Name, pl.LazyFrame]:
+    """Give tables one schema, where that changes no value."""
     schemas = {path: frame.collect_schema() for path, frame in frames.items()}
-    casts: dict[Path, list[pl.Expr]] = {path: [] for path in frames}
+    casts: dict[Name, list[pl.Expr]] = {path: [] for path in frames}
     names = next(iter(schemas.values())).names()
     for name in names:
         examples = {schema[name]: path for path, schema in schemas.items()}
@@ -202,8 +205,8 @@ def unify(frames: Mapping[Path, pl.LazyFrame]) -> dict[Path, pl.LazyFrame]:
     return {path: frame.with_columns(casts[path]).select(ordered) for path, frame in frames.items()}
 
 
-def _mismatch(paths: Collection[Path], column: str, how: str) -> InputError:
+def _mismatch(paths: Collection[Path | str], column: str, how: str) -> InputError:
     return InputError(
-        f"The files {listed(map(str, paths))} differ in the column {column!r}: {how}. "
-        "Files read together need the same columns, of the same kinds."
+        f"The tables {listed(map(str, paths))} differ in the column {column!r}: {how}. "
+        "Tables that are read together need it alike: give it one type in all."
     )

@@ -47,9 +47,12 @@ def read_table(
 def read_whole(
     path: PathLike, options: FileOptions, text: Sequence[str], optional: Sequence[str] = ()
 ) -> pl.DataFrame:
-    """Read a table whose `text` columns stay text. It need not have the `optional` ones."""
+    """Read a table whose `text` columns stay text. It need not have the `optional` ones.
+
+    Named columns take that spelling, whatever their letter case in the file.
+    """
     named = dict.fromkeys(text, "code")
-    files = Files.open(os.fspath(path), named, options, optional)
+    files = Files.open(os.fspath(path), dict.fromkeys(optional, "text") | named, options, optional)
     with reading(files.name):
         table = collect(pl.concat(files.parsed(files.lossless_kinds() | named).values()))
     trimmed = [name.strip() for name in table.columns]

@@ -2,7 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeVar
 
@@ -147,12 +147,18 @@ class Training:
         """Whether each group has two trained classes to tell apart. The others take `freq`."""
         return self.links.count_by_group(self.link_weight > 0) > 1
 
-    @cached
-    def is_detailed(self) -> Array:
-        """Whether each group is of the scheme's own level, and no parent of others."""
-        parents = self.margins.parents
-        groups = np.arange(self.links.n_groups)
-        return np.isin(groups, groups if parents is None else parents.own_group)
+    def telling_groups(self) -> Iterator[Array]:
+        """Yield masks of the groups in which to judge evidence, until it proves useful in one.
+
+        Coarser codes count each row again, so at first they take part only if rows have them.
+        """
+        parents, sources = self.margins.parents, self.margins.sources
+        every = np.ones(self.links.n_groups, bool)
+        if parents is not None:
+            is_detailed = np.isin(np.arange(len(every)), parents.own_group)
+            yield is_detailed if sources is None else is_detailed | (sources.rows > 0)
+        if parents is None or sources is None:
+            yield every
 
     @cached
     def class_prior(self) -> Prior:

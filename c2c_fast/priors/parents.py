@@ -43,11 +43,6 @@ def fit_with_parents(margins: Margins, parents: Parents, rule: Callable[[Margins
     )
 
 
-def inherited_noise(rows: Array) -> Array:
-    """Return the relative variance of parents' links that stand for so many rows."""
-    return np.asarray(_UNLIKENESS + 1 / (rows + 1))
-
-
 def _inherit_errors(posterior: MassPosterior, parents: Parents, rows: Array) -> MassPosterior:
     """A parent's links are in no margin, so each has an error of its own."""
 
@@ -56,7 +51,7 @@ def _inherit_errors(posterior: MassPosterior, parents: Parents, rows: Array) -> 
         return others
 
     links, link = parents.links, parents.own_link
-    noise = inherited_noise(rows)
+    noise = _UNLIKENESS + 1 / (rows + 1)
     return replace(
         posterior,
         links=links,

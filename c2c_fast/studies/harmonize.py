@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 import polars as pl
@@ -32,7 +32,14 @@ from c2c_fast.recoder import Recoder
 from c2c_fast.studies.periods import assign_schemes, pool_periods
 from c2c_fast.studies.revisions import Revision, find_routes
 from c2c_fast.studies.study import Study
-from c2c_fast.studies.waves import CodeNames, are_waves, code_names, stack_waves
+from c2c_fast.studies.waves import (
+    ROLES,
+    CodeNames,
+    are_waves,
+    code_names,
+    stack_waves,
+    used_columns,
+)
 
 _RESULT_OPTIONS = {each.name for each in dataclasses.fields(Request)}
 _FIT_OPTIONS = {each.name for each in dataclasses.fields(Recoder)}
@@ -133,7 +140,7 @@ def _stack(
     options: Mapping[str, Any],
 ) -> tuple[Frame, str]:
     waves = {
-        period: _read_wave(own, code_names(code, period))
+        period: _read_wave(own, code_names(code, period), used_columns(options, ROLES))
         if isinstance(own, str | os.PathLike)
         else as_frame(own, f"The wave of {period!r}")
         for period, own in data.items()
@@ -144,8 +151,8 @@ def _stack(
     return frame if is_lazy else collect(frame), name
 
 
-def _read_wave(path: str | os.PathLike[str], names: tuple[str, ...]) -> pl.DataFrame:
-    return read_whole(path, FileOptions(), names, optional=names if len(names) > 1 else ())
+def _read_wave(path: str | os.PathLike[str], codes: Sequence[str], used: list[str]) -> pl.DataFrame:
+    return read_whole(path, FileOptions(), codes, [*used, *codes] if len(codes) > 1 else used)
 
 
 def _require_crosswalks(crosswalks: Mapping[Any, Crosswalk] | None) -> Mapping[Any, Crosswalk]:

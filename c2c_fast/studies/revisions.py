@@ -12,9 +12,12 @@ from c2c_fast.apply import names
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.run import Run
 from c2c_fast.apply.steps import Draw
+from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.crosswalk.levels import Parents, list_parents
-from c2c_fast.encoding.codes import CodeList, as_codes
+from c2c_fast.crosswalk.levels import list_parents
+from c2c_fast.crosswalk.titles import look_up, titles_of
+from c2c_fast.crosswalk.unlisted import spell_like
+from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.frames import named
 from c2c_fast.errors import InputError, listed
 from c2c_fast.fit.chain import chain
@@ -24,12 +27,8 @@ from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.methods.auto import Auto
 from c2c_fast.methods.base import Method
-from c2c_fast.methods.scorer import Scorer
 from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.streams import Frame, as_lazy
-from c2c_fast.priors.margins import Prior
-from c2c_fast.priors.parents import inherited_noise
-from c2c_fast.priors.uncertainty import MassPosterior
 from c2c_fast.recoder import Recoder
 from c2c_fast.studies.panel import Panel
 from c2c_fast.studies.periods import is_in_periods
@@ -134,10 +133,10 @@ def _route(periods: list[Any], crossed: Sequence[Revision], models: list[ModelSt
         revision.panel.added_to(model) if revision.panel else model
         for revision, model in zip(crossed, models, strict=True)
     )
-    whole = first = keeping(first, lambda: wave["code"])
+    whole = first = keeping(first, wave["code"])
     rows = _count_rows(first.links, wave)
     for model in later:
-        model = keeping(model, whole.links.targets.codes.clone)
+        model = keeping(model, whole.links.targets.codes)
         _announce_dead_ends(whole.links, rows, model)
         whole = chain(whole, model)
     return Route(periods, len(crossed), whole, first, int(rows @ whole.links.size))
@@ -158,26 +157,32 @@ def _unchanged(revision: Revision) -> Route:
     """Keep the codes of the wanted scheme, and write those that the crosswalk lists as it does."""
     model, periods = revision.model, list(itertools.chain(*revision.wanted))
     wave, targets = revision.tally_of(periods), model.links.targets
-    own, spelt = as_codes(wave["code"], targets.missing_codes), targets.respell(wave["code"])
-    model = renaming(model, own, spelt)
-    if revision.recoder.crosswalk and revision.recoder.crosswalk.has_parents:
-        model = chain(model, _spreading(model, targets, spelt, wave["rows"]))
+    crosswalk, codes = revision.recoder.crosswalk, wave["code"]
+    assert crosswalk is not None
+    spelt = spell_like(codes, targets) if crosswalk.unlisted == "keep" else targets.respell(codes)
+    model = renaming(model, as_codes(codes, targets.missing_codes), spelt)
+    if crosswalk.has_parents:
+        is_coarse = spelt.is_in(list_parents(targets.codes)["parent"].implode())
+        if is_coarse.any():
+            detailed = pl.concat([targets.codes, spelt.filter(~is_coarse)])
+            model = chain(model, _fit_within(revision, detailed))
     return Route(periods, 0, model, model, int(_count_rows(model.links, wave) @ model.links.size))
 
 
-def _spreading(
-    model: ModelState, detailed: CodeList, codes: pl.Series, rows: pl.Series
-) -> ModelState:
-    """Spread coarser codes of the wanted scheme over their children, by those codes' `rows`."""
-    coarse = list_parents(detailed.codes)["parent"].implode()
-    every = pl.concat([detailed.codes, codes.filter(~codes.is_in(coarse))])
-    same = renaming(replace(model, links=replace(model.links, targets=detailed)), every, every)
-    parents = Parents.of(same.links)
-    counts = np.bincount(same.links.sources.find(codes), rows, len(same.links)) + 0.5
-    counts, links = parents.inherit(counts), parents.links
-    posterior = MassPosterior.of_shares(links, counts, 1 / inherited_noise(counts))
-    scorer = Scorer(Prior(links.shares(counts), posterior=posterior))
-    return replace(same, links=links, scorers=dict.fromkeys(same.scorers, scorer))
+def _fit_within(revision: Revision, detailed: pl.Series) -> ModelState:
+    """Fit the wanted waves to themselves, so that their coarser rows get detailed codes."""
+    links, titles = (
+        pl.DataFrame({"old": detailed, "new": detailed}),
+        titles_of(revision.model.links.targets),
+    )
+    if titles is not None:
+        links = links.with_columns(new_title=look_up(detailed, titles))
+    crosswalk, rows = (
+        Crosswalk(links, "old", "new").with_parents(),
+        revision.rows_of(*revision.wanted),
+    )
+    recoder = replace(revision.recoder, crosswalk=crosswalk, direction="backward", min_match=0)
+    return recoder.fit(rows, rows)
 
 
 def _count_rows(links: Links, wave: pl.DataFrame) -> Array:

@@ -96,7 +96,11 @@ class Study:
             step = replace(step, by=tuple(dict.fromkeys((self.time, *step.by))))
         if isinstance(step, Estimate):
             design = replace(step.design, period=self.time)
-            step = replace(step, design=design, is_recoded=route.n_revisions > 0)
+            step = replace(
+                step,
+                design=design,
+                is_recoded=route.n_revisions > 0 or bool(route.model.links.size.max() > 1),
+            )
         return step
 
     def _is_in(self, route: Route) -> pl.Expr:

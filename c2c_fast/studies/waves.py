@@ -2,22 +2,25 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from c2c_fast.crosswalk import Crosswalk
-from c2c_fast.encoding.codes import CodeList
+from c2c_fast.crosswalk.unlisted import spell_like
+from c2c_fast.encoding.codes import CodeList, as_number
 from c2c_fast.encoding.frames import as_names, named, require_column
 from c2c_fast.encoding.text import as_text, is_text
-from c2c_fast.errors import InputError, listed
+from c2c_fast.errors import InputError, listed, logger
 from c2c_fast.io.read import family_of, unify
 from c2c_fast.parallel.streams import collect
 from c2c_fast.studies.periods import assign_schemes
 
 # One name; several, of which each wave has one; or a name for each period.
 CodeNames = str | Sequence[str] | Mapping[Any, str]
+# The options whose columns must be of one kind in all waves, and all that name columns.
+_TYPED_ROLES = ("features", "weight", "values")
+ROLES = (*_TYPED_ROLES, "id", "by", "strata", "cluster", "sector", "skills")
 
 
 def are_waves(data: Any) -> bool:
@@ -50,11 +53,7 @@ def stack_waves(
     options: Mapping[str, Any],
 ) -> tuple[pl.LazyFrame, str]:
     """Return one long table and its column of codes. `options` are those of `harmonize`."""
-    used = {
-        name
-        for role in ("features", "weight", "values")
-        for name in as_names(options.get(role), role)
-    }
+    used = used_columns(options)
     try:
         periods = pl.Series(time, list(waves))
     except TypeError as error:
@@ -73,16 +72,28 @@ def stack_waves(
                     f"{common!r}, which the result needs for them. Rename that column."
                 )
             codes = pl.selectors.by_name(name).as_expr()
-            if len(kinds) > 1 and frame.collect_schema()[name].is_numeric():
-                crosswalk, side = (
-                    (crosswalks[keys[scheme - 1]], "new")
-                    if scheme
-                    else (crosswalks[keys[0]], "old")
-                )
-                codes = _as_written(frame, name, CodeList.of(crosswalk.pairs[side]))
+            if kinds != {True}:  # Numbers alone match by value.
+                key, side = (keys[scheme - 1], "new") if scheme else (keys[0], "old")
+                codes = _as_written(frame, name, crosswalks[key], side)
+            _note_absent(frame, period, used, options.get("weight"))
             frame = frame.with_columns(codes.alias(common))
-            frames[Path(f"of {period}")] = _with_period(frame, time, period, periods.dtype)
+            frames[f"the wave of {period}"] = _with_period(frame, time, period, periods.dtype)
     return pl.concat(unify(_aligned(frames, used)).values()), common
+
+
+def used_columns(options: Mapping[str, Any], roles: Sequence[str] = _TYPED_ROLES) -> list[str]:
+    """Return the columns that some options of `harmonize` name."""
+    return [name for role in roles for name in as_names(options.get(role), role)]
+
+
+def _note_absent(frame: pl.LazyFrame, period: Any, used: Sequence[str], weight: str | None) -> None:
+    absent = [name for name in used if name not in frame.collect_schema()]
+    if weight in absent:
+        require_column(frame.collect_schema(), str(weight), f"`weight` for the wave of {period!r}")
+    if absent:
+        logger.info(
+            "The wave of %r has no column %s, so that is missing there.", period, listed(absent)
+        )
 
 
 def _code_name(frame: pl.LazyFrame, code: CodeNames, period: Any) -> str:
@@ -98,12 +109,15 @@ def _code_name(frame: pl.LazyFrame, code: CodeNames, period: Any) -> str:
     return found[0]
 
 
-def _as_written(frame: pl.LazyFrame, name: str, known: CodeList) -> pl.Expr:
-    """Beside other waves' text, numbers are written as their scheme writes them: 110 as 0110."""
+def _as_written(frame: pl.LazyFrame, name: str, crosswalk: Crosswalk, side: str) -> pl.Expr:
+    """Give a wave's codes back any zeros that they lost, as other waves may have kept theirs."""
     column = pl.selectors.by_name(name).as_expr()
-    numbers = named(collect(frame.select(column.unique())).to_series(), name)
-    spelt = known.respell(numbers)
-    return column.replace_strict(numbers, spelt, default=None, return_dtype=pl.String)
+    values = named(collect(frame.select(column.unique())).to_series(), name)
+    known = CodeList.of(crosswalk.pairs[side]).padded_for(values)
+    spelt = spell_like(values, known) if crosswalk.unlisted == "keep" else known.respell(values)
+    if not values.dtype.is_numeric():
+        spelt = spelt.zip_with(as_number(as_text(values)).is_not_null(), values.cast(pl.String))
+    return column.replace_strict(values, spelt, default=None, return_dtype=pl.String)
 
 
 def _with_period(frame: pl.LazyFrame, time: str, period: Any, dtype: pl.DataType) -> pl.LazyFrame:
@@ -117,7 +131,7 @@ def _with_period(frame: pl.LazyFrame, time: str, period: Any, dtype: pl.DataType
     return frame.with_columns(pl.lit(period, dtype).alias(time))
 
 
-def _aligned(frames: dict[Path, pl.LazyFrame], used: Collection[str]) -> dict[Path, pl.LazyFrame]:
+def _aligned(frames: dict[str, pl.LazyFrame], used: Collection[str]) -> dict[str, pl.LazyFrame]:
     """Give all waves all columns. An unused one that has numbers here and text there is text."""
     schemas = {path: frame.collect_schema() for path, frame in frames.items()}
     types: dict[str, list[pl.DataType]] = {}

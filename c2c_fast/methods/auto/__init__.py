@@ -88,11 +88,14 @@ class Auto(Method):
             at: ClassifierLearner(own, training) for at, own in enumerate(self.learners)
         }
         sample = scale.rescale(sample, keep=bool(self.learners))
-        statistics = FoldStatistics(
-            training.links, training.class_rows, training.class_weight, sample, training.is_detailed
-        )
-        held_out = _hold_out(learners, sums, statistics, fold)
-        weights, before, after = fit_stacking(held_out) if held_out else (np.zeros(0), 0, 0)
+        for groups in training.telling_groups():
+            statistics = FoldStatistics(
+                training.links, training.class_rows, training.class_weight, sample, groups
+            )
+            held_out = _hold_out(learners, sums, statistics, fold)
+            weights, before, after = fit_stacking(held_out) if held_out else (np.zeros(0), 0, 0)
+            if weights.any():
+                break
 
         noise = EvidenceNoise.of(training, prior, sample, Design.of(training.encoder, _MOST_LEVELS))
         evidence = StackedEvidence(scale, adaptation=transfer.of_rows, noise=noise)

@@ -36,7 +36,7 @@ class FoldStatistics:
     class_rows: Array
     class_weight: Array
     sample: LabelledRows
-    is_detailed: Array  # per group; the others would count the same rows again
+    is_telling: Array  # per group: whether evidence is judged in it
 
     def without(self, is_held: Array) -> "FoldStatistics":
         """Leave out some rows of the sample."""
@@ -61,7 +61,7 @@ class FoldStatistics:
 
     def as_batch(self, rows: LabelledRows, most_pairs: int) -> LabelledBatch:
         """Take the first rows of trained classes, up to `most_pairs` candidates in all."""
-        links, is_wanted = self.links, self.has_model & self.is_detailed
+        links, is_wanted = self.links, self.has_model & self.is_telling
         usable = np.flatnonzero(self.class_rows[rows.label] > 0)
         by_class = np.bincount(links.label, (links.size * is_wanted)[links.group], links.n_classes)
         n_rows = np.searchsorted(np.cumsum(by_class[rows.label[usable]]), most_pairs, "right")

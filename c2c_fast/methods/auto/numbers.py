@@ -77,7 +77,7 @@ class NumberLearner:
         offset = means - pooled.mean[links.group]
         rows = marginals.rows[links.label]
         spread = _between_variance(
-            links, offset, rows * statistics.is_detailed[links.group, None], scale
+            links, offset, rows * statistics.is_telling[links.group, None], scale
         )
         means = pooled.mean[links.group] + offset * rows * spread / (rows * spread + scale)
 
