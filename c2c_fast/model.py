@@ -87,16 +87,22 @@ class Model(ModelState):
         return self._apply(rows, "expand", method, prune=prune, threshold=threshold)
 
     @overload
-    def predict(self, rows: pl.LazyFrame, method: str | None = ...) -> pl.LazyFrame: ...
+    def predict(
+        self, rows: pl.LazyFrame, method: str | None = ..., top: int = ...
+    ) -> pl.LazyFrame: ...
     @overload
-    def predict(self, rows: EagerTable, method: str | None = ...) -> pl.DataFrame: ...
-    def predict(self, rows: Table, method: str | None = None) -> Frame:
+    def predict(
+        self, rows: EagerTable, method: str | None = ..., top: int = ...
+    ) -> pl.DataFrame: ...
+    def predict(self, rows: Table, method: str | None = None, top: int = 1) -> Frame:
         """Return each row with its best code.
 
         Adds ``g_new_c2c``, its probability ``confidence_c2c``, and ``method_c2c``, which says who
         decided. Best codes make small categories vanish: for totals, use `totals` or `draw`.
+
+        With `top` above 1, a row comes once for each of its best codes, with ``rank_c2c`` from 1.
         """
-        return self._apply(rows, "predict", method)
+        return self._apply(rows, "predict", method, top=top)
 
     @overload
     def draw(
@@ -256,7 +262,8 @@ class Model(ModelState):
     def explain(self, rows: Table, method: str | None = None) -> Frame:
         """Return each candidate's ``score``, ``probability`` and ``decision`` = ln(p / (1 − p)).
 
-        Where the score is a sum, each term has a column too. Otherwise it is ln p.
+        Where the score is a sum, each term has a column too. Otherwise it is ln p. With `text`,
+        ``auto`` adds ``words``: up to three that speak most for the candidate.
         """
         return self._apply(rows, "explain", method)
 

@@ -33,6 +33,8 @@ class Recoder(Settings):
         ``["auto"]``, and ``[]`` the baselines ``naive`` and ``freq``, which are always there.
     features, skills, sector
         The columns of evidence: numbers, text or Booleans; a list of skills; a sector.
+    text
+        One or several columns of free text, such as a job title, in any language.
     weight
         The column of survey weights, which count in every sum.
     id
@@ -67,6 +69,7 @@ class Recoder(Settings):
         apply_to: Table | None = None,
         counts: Table | None = None,
         known_totals: Table | None = None,
+        examples: Table | None = None,
     ) -> Model:
         """Fit the methods. A LazyFrame is streamed, unless a method needs the rows themselves.
 
@@ -83,10 +86,13 @@ class Recoder(Settings):
         known_totals
             Published totals of `apply_to` by wanted code, given as `counts` is. The listed methods
             then meet them, to 0.1%. A code that is not listed is free.
+        examples
+            A coding index: texts and their codes, in the `text` and `target` columns. Rows are
+            matched to them and to the crosswalk's titles, but they do not count as frequencies.
         """
         rows = as_frame(self._no_rows() if train is None else train, "train")
         others = None if apply_to is None else as_source(as_frame(apply_to, "apply_to"))
-        model = Model.of(fit_sources(self, as_source(rows), others, counts, known_totals))
+        model = Model.of(fit_sources(self, as_source(rows), others, counts, known_totals, examples))
         if train is not None and type(train).__weakrefoffset__:
             training_tables[model] = weakref.ref(train)
         return model
@@ -119,4 +125,5 @@ class Recoder(Settings):
 
     def _no_rows(self) -> pl.DataFrame:
         named = (self.target, self.weight, self.id, self.skills, self.sector, *self.features)
+        named += self.columns_of("text")
         return pl.DataFrame(schema={name: pl.Null for name in named if name is not None})

@@ -47,6 +47,7 @@ def apply(
     prune: str | None = None,
     threshold: float = 0.5,
     imputations: int | None = None,
+    top: int = 1,
 ) -> SparkFrame:
     """Return `Model.expand`, `predict` or `draw` of a Spark DataFrame, as another.
 
@@ -61,7 +62,7 @@ def apply(
             "On Spark a row has no fixed position, so a draw needs an id. Fit the model with "
             "`id`, and keep that column in the rows."
         )
-    step = Request(how, method, seed, prune, threshold, imputations).step(state)
+    step = Request(how, method, seed, prune, threshold, imputations, top).step(state)
     if isinstance(step, Expand):
         step = Candidates(state, step.method, step.pruning)
     run = Run(step, schema)
@@ -85,8 +86,8 @@ def apply(
             if is_repeated:
                 own = batch.take(result[names.INDEX].to_arrow()).columns
             else:
-                own = batch.slice(done, result.height).columns[:n_own]
-                done = done + result.height
+                row = done + names.source_rows(result)
+                own, done = batch.take(row).columns[:n_own], int(row.max(initial=done - 1)) + 1
             ours = [
                 result[name].to_arrow().cast(layout.field(name).type)
                 for name in layout.names[len(own) :]
@@ -171,6 +172,7 @@ def fit(
     apply_to: SparkFrame | Table | None = None,
     counts: Table | None = None,
     known_totals: Table | None = None,
+    examples: Table | None = None,
 ) -> Model:
     """Fit a `Recoder` on a Spark DataFrame, from sums that each partition takes.
 
@@ -187,7 +189,7 @@ def fit(
     if apply_to is not None:
         is_spark = _is_spark(apply_to)
         others = _as_source(apply_to) if is_spark else as_source(as_frame(apply_to, "apply_to"))
-    return Model.of(fit_sources(recoder, _as_source(df), others, counts, known_totals))
+    return Model.of(fit_sources(recoder, _as_source(df), others, counts, known_totals, examples))
 
 
 def _model_for(model: object, df: SparkFrame) -> ModelState:

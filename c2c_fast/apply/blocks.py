@@ -11,6 +11,8 @@ import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.encoding.fields import Encoder
+from c2c_fast.encoding.frames import column_of
+from c2c_fast.encoding.words import MAX_CHARACTERS
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets
@@ -22,6 +24,8 @@ Result = TypeVar("Result")
 # A block's probabilities stay in the cache, unless a model per group makes large blocks pay.
 PAIRS_PER_BLOCK = 1 << 20
 _GROUPWISE_FACTOR = 8
+# Large blocks have more rows of a group, which share the work of finding their tokens' scores.
+_TEXT_FACTOR = 4
 
 
 class Part(NamedTuple):
@@ -78,8 +82,15 @@ def map_blocks(
     encoder = model.encoder_for(methods)
     most_pairs = size * PAIRS_PER_BLOCK * block_factor(model, methods)
 
-    def spans(group: Array) -> list[slice]:
+    def spans(part: Part) -> list[slice]:
+        group = part.group
         sizes = model.links.size.take(group if size < math.inf else group[:0])
+        for column in encoder.named("text"):  # Tokens take memory too.
+            n_bytes = (
+                column_of(part.frame, column.name).cast(pl.String).str.len_bytes().fill_null(0)
+            )
+            n_bytes = n_bytes.gather(part.position) if part.is_indexed else n_bytes
+            sizes = sizes + np.minimum(n_bytes.to_numpy(), MAX_CHARACTERS) // _TEXT_FACTOR
         n_blocks = math.ceil((total := int(sizes.sum())) / most_pairs)
         if n_blocks < 2:
             return [slice(0, len(group))]
@@ -91,5 +102,5 @@ def map_blocks(
         diagnostics.add_failures(batch, {name: model.scorers[name] for name in methods})
         return result
 
-    blocks = (Block(part, span, model, encoder) for part in parts for span in spans(part.group))
+    blocks = (Block(part, span, model, encoder) for part in parts for span in spans(part))
     return map_in_threads(run, blocks)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.codes import CodeList
@@ -14,6 +15,7 @@ TITLE = "title_c2c"
 REPEATS = "rep_c2c"
 CONFIDENCE = "confidence_c2c"
 METHOD = "method_c2c"
+RANK = "rank_c2c"
 TOTAL = "n_c2c"
 IMPUTATION = "imputation_c2c"
 REVISIONS = "revisions_c2c"
@@ -23,6 +25,13 @@ def code_columns(codes: CodeList, number: Array | pl.Series) -> list[pl.Series]:
     """Return the columns that show some codes: their text and, if they have them, their titles."""
     columns = {CODE: codes.with_null, TITLE: codes.titles_with_null}
     return [own.gather(number).rename(name) for name, own in columns.items() if own is not None]
+
+
+def source_rows(result: pl.DataFrame) -> Array:
+    """Number the rows that a result of `predict` or `draw` came from. Ranks repeat a row."""
+    return (
+        np.cumsum(result[RANK].to_numpy() == 1) - 1 if RANK in result else np.arange(result.height)
+    )
 
 
 def weight_column(method: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from c2c_fast.apply.design import SurveyDesign
 from c2c_fast.apply.estimate import Estimate
 from c2c_fast.apply.pruning import Pruning
-from c2c_fast.apply.steps import Draw, Expand, Explain, Impute, Predict, Step
+from c2c_fast.apply.steps import Draw, Expand, Explain, Impute, Predict, Rank, Step
 from c2c_fast.apply.totals import Totals
 from c2c_fast.encoding.frames import as_names
 from c2c_fast.errors import InputError, require_choice, require_integer, require_number
@@ -20,7 +20,7 @@ _SURVEY = ("census", "replicates", "replicate_scale", "strata", "cluster", "conf
 # Each result, and the options that go with it alone.
 RESULTS = {
     "expand": ("prune",),
-    "predict": (),
+    "predict": ("top",),
     "draw": ("imputations",),
     "totals": ("by", "values", "level"),
     "estimate": ("by", "values", "level", *_SURVEY),
@@ -38,6 +38,7 @@ class Request:
     prune: str | None = None
     threshold: float = 0.5
     imputations: int | None = None
+    top: int = 1
     by: Names = ()
     values: Names = ()
     level: int | None = None
@@ -60,7 +61,7 @@ class Request:
                 )
         require_integer("seed", self.seed, 0)
         require_number("confidence", self.confidence, 0, 1, "()")
-        for name in ("imputations", "level"):
+        for name in ("imputations", "level", "top"):
             if getattr(self, name) is not None:
                 require_integer(name, getattr(self, name), 1)
         self.pruning()
@@ -85,6 +86,8 @@ class Request:
             case "expand":
                 judge = self.method or (main_method(model.scorers) if self.prune else name)
                 return Expand(model, judge, self.pruning())
+            case "predict" if self.top > 1:
+                return Rank(model, name, self.top)
             case "draw" if self.imputations:
                 return Impute(model, name, self.seed, self.imputations)
             case "draw":

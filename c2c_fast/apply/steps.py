@@ -12,7 +12,7 @@ from c2c_fast.apply import names
 from c2c_fast.apply.blocks import Block
 from c2c_fast.apply.diagnostics import BY_METHOD, DECIDERS, FAILED, deciders
 from c2c_fast.apply.pruning import Pruning
-from c2c_fast.encoding.frames import Schema, gather
+from c2c_fast.encoding.frames import Schema, column_of, gather
 from c2c_fast.errors import InputError
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
@@ -175,12 +175,13 @@ class Predict(RowStep):
         pair = batch.best(scorer)
         return batch.link_at(pair), batch.predicted(scorer).probability[pair]
 
-    def chosen_columns(self, batch: Batch) -> list[pl.Series]:
-        """Return the code, its probability and who decided."""
+    def chosen_columns(
+        self, batch: Batch, link: Array, confidence: Array, row: Array | slice = slice(None)
+    ) -> list[pl.Series]:
+        """Return the code, its probability and who decided, for the links chosen for some rows."""
         model = self.model
-        link, confidence = self.choose(batch)
-        decider = deciders(model, batch, self.method).repeat(self.copies)
-        confidence *= model.scorers[self.method].coverage(batch).repeat(self.copies)
+        decider = deciders(model, batch, self.method)[row]
+        confidence *= model.scorers[self.method].coverage(batch)[row]
         link[decider == FAILED] = len(model.links) - 1  # The last link leads to the null code.
         labels = [*DECIDERS[:BY_METHOD], model.scorers[self.method].label or self.method]
         return [
@@ -190,7 +191,42 @@ class Predict(RowStep):
         ]
 
     def result(self, block: Block, batch: Batch) -> pl.DataFrame:
-        return block.frame.hstack(self.chosen_columns(batch))
+        return block.frame.hstack(self.chosen_columns(batch, *self.choose(batch)))
+
+
+@dataclass(frozen=True, eq=False)
+class Rank(Predict):
+    """A row for each of a row's `top` codes. Beyond the first, none with probability 0."""
+
+    top: int = 1
+
+    @property
+    def copies(self) -> int:
+        return min(self.top, int(self.model.links.size.max()))
+
+    @property
+    def visits_pairs(self) -> bool:
+        return True
+
+    def added_names(self) -> list[str]:
+        return [*super().added_names(), names.RANK]
+
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
+        scorer = self.model.scorers[self.method]
+        probability = batch.predicted(scorer).probability
+        left, pair = probability.copy(), np.empty((self.copies, len(batch)), np.int64)
+        is_kept, pair[0] = np.ones(pair.shape, bool), batch.best(scorer)
+        for rank in range(1, self.copies):
+            left[pair[rank - 1]] = 0
+            pick_best(left, batch.start, pair[rank])
+            is_kept[rank] = left[pair[rank]] > 0
+        row, ranks = np.nonzero(is_kept.T)
+        chosen = pair[ranks, row]
+        added = self.chosen_columns(batch, batch.link[chosen], probability[chosen], row)
+        return gather(block.frame, row).hstack([*added, pl.Series(names.RANK, ranks + 1, pl.Int32)])
+
+    def weight_out(self, block: Block, batch: Batch, result: pl.DataFrame) -> float:
+        return float(self.model.weights_of(result).filter(result[names.RANK] == 1).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,7 +297,8 @@ class Impute(Draw):
         row = np.arange(len(batch), dtype=np.uint32).repeat(self.imputations)
         number = np.tile(np.arange(1, self.imputations + 1, dtype=np.int32), len(batch))
         index = block.position.gather(row).rename(names.INDEX)
-        added = [*self.chosen_columns(batch), index, pl.Series(names.IMPUTATION, number)]
+        added = self.chosen_columns(batch, *self.choose(batch), row)
+        added += [index, pl.Series(names.IMPUTATION, number)]
         return gather(block.frame, row).hstack(added)
 
 
@@ -286,11 +323,14 @@ class Explain(RowStep):
             "decision": decision,
             **terms,
         }
+        texts = [column_of(block.frame, own.name) for own in block.encoder.named("text")]
+        words = scorer.evidence.words(batch, texts) if scorer.evidence else None
         return pl.DataFrame(
             [
                 block.position.gather(owners(batch.start)).rename(names.INDEX),
                 *self.code_columns(batch.link),
                 *(as_column(name, values) for name, values in columns.items()),
+                *([] if words is None else [words]),
             ]
         )
 

@@ -122,6 +122,7 @@ def recoder_options(given: SimpleNamespace) -> dict[str, Any]:
     return {name: getattr(given, name) for name in same} | {
         "methods": _methods(given),
         "features": given.features or (),
+        "text": given.text or (),
         "skills": "skills" if given.skills_table else given.skills,
         "missing_codes": given.missing_codes or (),
     }

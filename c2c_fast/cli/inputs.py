@@ -158,7 +158,8 @@ def crosswalk_codes(recoder: Recoder, side: int) -> CodeList:
 def fitting_kinds(given: SimpleNamespace) -> Kinds:
     """Return the kinds of the evidence, the weight and the id, before any model knows them."""
     features: Kinds = dict.fromkeys(given.features or ())
-    return {given.sector: "text", given.id: "text"} | features | {given.weight: "number"}
+    texts: Kinds = dict.fromkeys((given.sector, given.id, *(given.text or ())), "text")
+    return texts | features | {given.weight: "number"}
 
 
 def result_kinds(given: SimpleNamespace) -> Kinds:
@@ -174,7 +175,9 @@ def result_kinds(given: SimpleNamespace) -> Kinds:
 def applying_kinds(model: ModelState, encoder: Encoder, given: SimpleNamespace) -> Kinds:
     """Return the kinds of the columns that a model and a result read."""
     kinds: Kinds = {model.id: "text"} | result_kinds(given)
-    kinds |= {own.name: own.kind for role in ("sector", "features") for own in encoder.named(role)}
+    kinds |= {
+        own.name: own.kind for role in ("sector", "text", "features") for own in encoder.named(role)
+    }
     return kinds | {model.weight: "number", model.source: "code"}
 
 

@@ -93,10 +93,19 @@ def _fit(given: SimpleNamespace, recoder: Recoder, apply_to: Files | None) -> Mo
         pattern and open_rows(pattern, given, kinds, codes=codes).for_fitting(kinds)
         for pattern in (given.counts, given.known_totals)
     )
+    examples = given.examples and _open_examples(given, recoder)
     with reading(
         " or ".join(filter(None, (given.train, apply_to.name if apply_to else None))), _READ_ERRORS
     ):
-        return recoder.fit(train, others, counts, known_totals)
+        return recoder.fit(train, others, counts, known_totals, examples)
+
+
+def _open_examples(given: SimpleNamespace, recoder: Recoder) -> Frame:
+    texts = recoder.columns_of("text")
+    kinds: Kinds = {**dict.fromkeys(texts, "text"), recoder.target: "code"}
+    codes: Codes = {recoder.target: crosswalk_codes(recoder, 1)}
+    optional = texts if len(texts) > 1 else ()
+    return open_rows(given.examples, given, kinds, None, optional, codes).for_fitting(kinds)
 
 
 def evaluate(given: SimpleNamespace) -> None:

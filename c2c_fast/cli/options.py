@@ -111,6 +111,7 @@ methods = together(
     choice("--how", "probability majority", "How the ensemble combines them."),
     listing("--ensemble-weights", "NUMBER", "A weight per member."),
     listing("--features", "COLUMN", "Numbers, text or Booleans."),
+    listing("--text", "COLUMN", "Free text, such as a job title."),
     column("--skills", "Skills, as a list or as delimited text."),
     column("--sector", "The sector, for the skill methods and auto."),
     weight,
@@ -131,6 +132,9 @@ methods = together(
 amounts = together(
     click.option(
         "--counts", metavar="FILE", help="Columns code and count, in place of TRAIN's counts."
+    ),
+    click.option(
+        "--examples", metavar="FILE", help="A coding index, in the --text and --target columns."
     ),
     click.option(
         "--known-totals",
@@ -173,6 +177,7 @@ def result(choices: str) -> Decorator:
             "--method", metavar="NAME", help="The method that decides; by default the first."
         ),
         pruning,
+        click.option("--top", default=1, help="With --as predict: so many of the best codes."),
         click.option("--imputations", type=int, help="With --as draw: so many proper imputations."),
         listing("--by", "COLUMN", "With --as totals or estimate: columns to group by."),
         listing("--values", "COLUMN", "With --as totals or estimate: columns to sum."),

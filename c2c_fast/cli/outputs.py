@@ -111,7 +111,7 @@ def other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
     """Return the files that a job reads beside its rows."""
     patterns = [
         *more,
-        *(getattr(given, name, None) for name in ("counts", "known_totals")),
+        *(getattr(given, name, None) for name in ("counts", "known_totals", "examples")),
         *given.skills_table,
     ]
     files = (pattern for pattern in patterns if pattern and not is_official(pattern))

@@ -121,7 +121,9 @@ def _open_waves(
         present = {name: kind for name, kind in kinds.items() if name in heading}
         if waves:  # Beside typed files, a text file's other columns are typed too.
             present = files.lossless_kinds() | {
-                name: kind for name, kind in present.items() if kind != "text"
+                name: kind
+                for name, kind in present.items()
+                if kind != "text" or name in options["text"]
             }
         present |= dict.fromkeys(given.replicates or (), "number")
         codes = {name: known for name in (*names, None) if name in heading}

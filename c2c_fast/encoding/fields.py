@@ -1,5 +1,6 @@
 """Evidence as named fields. A field knows which columns it takes, and encodes them for kernels."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.frames import Schema, column_of, require_column
 from c2c_fast.encoding.rows import Rows, Values, as_tokens
 from c2c_fast.encoding.text import Vocabulary, as_text, distinct_text, is_text, require_scalar
+from c2c_fast.encoding.words import Lexicon, WordCounts
 from c2c_fast.errors import InputError, LimitError, listed
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.moments import copy_column
@@ -23,7 +25,7 @@ from c2c_fast.parallel.partitions import Partitions
 MAX_LEVELS = 100_000
 # The squares of larger numbers overflow when they are summed.
 MAX_MAGNITUDE = 1e100
-FEATURES = ("numbers", "levels")
+FEATURES, TOKENS = ("numbers", "levels"), ("skills", "text")
 
 _NO_TEXTS = Vocabulary(pl.Series(dtype=pl.String))
 
@@ -36,6 +38,7 @@ class Column:
     kind: str  # "number", "boolean" or "text"
     dtype: str
     vocabulary: Vocabulary = _NO_TEXTS
+    lexicon: Lexicon | None = None  # in its place, for free text
 
     @cached
     def _codes(self) -> CodeList:
@@ -86,7 +89,7 @@ class Field(ABC):
         return counts.with_columns(as_text(counts["text"])).drop_nulls()
 
     @abstractmethod
-    def encode(self, frame: pl.DataFrame) -> Values:
+    def encode(self, frame: pl.DataFrame) -> Values | list[Tokens]:
         """Encode a frame that passed `Encoder.require`."""
 
 
@@ -140,8 +143,8 @@ class Levels(Field):
             if len(column.vocabulary) > MAX_LEVELS:
                 raise LimitError(
                     f"Feature {column.name!r} has {len(column.vocabulary):,} levels, and the limit "
-                    f"is {MAX_LEVELS:,}. If it holds numbers, cast it; if it is an id or free "
-                    "text, leave it out."
+                    f"is {MAX_LEVELS:,}. If it holds numbers, cast it; if it is free text, name it "
+                    "in `text`; if it is an id, leave it out."
                 )
 
     def encode(self, frame: pl.DataFrame) -> Array:
@@ -194,6 +197,34 @@ class Skills(Field):
         return tokens._replace(ids=ids[: keep_known(tokens, len(known), len(known) + len(missed))])
 
 
+class Text(Field):
+    """Free text: a set of tokens per row and column."""
+
+    name = role = "text"
+
+    @property
+    def lexicons(self) -> list[Lexicon]:
+        return [column.lexicon for column in self.columns if column.lexicon is not None]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.lexicons))
+
+    @classmethod
+    def kind_of(cls, schema: Schema, name: str) -> str:
+        dtype = require_column(schema, name, "`text`")
+        if not (is_text(dtype) or dtype == pl.Null):
+            raise InputError(
+                f"Column {name!r}, named as `text`, is {dtype}. Cast it to pl.String; or name "
+                "numbers in `features`, and lists in `skills`."
+            )
+        return "text"
+
+    def encode(self, frame: pl.DataFrame) -> list[Tokens]:
+        columns = zip(self.columns, self.lexicons, strict=True)
+        return [lexicon.encode(column_of(frame, own.name)) for own, lexicon in columns]
+
+
 class Raw(Field):
     """The features as they are, by position, for a user's pipeline that encodes them itself."""
 
@@ -210,7 +241,7 @@ class Raw(Field):
 
 
 FIELDS: dict[str, type[Field]] = {
-    each.name: each for each in (Sector, Numbers, Levels, Skills, Raw)
+    each.name: each for each in (Sector, Numbers, Levels, Skills, Text, Raw)
 }
 
 
@@ -227,9 +258,16 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls, parts: Partitions, schema: Schema, named: Mapping[str, Sequence[str]]
+        cls,
+        parts: Partitions,
+        schema: Schema,
+        named: Mapping[str, Sequence[str]],
+        references: Sequence[pl.Series] = (),
     ) -> "Encoder":
-        """Take vocabularies from training rows. A field picks among the columns `named` for it."""
+        """Take vocabularies from training rows. A field picks among the columns `named` for it.
+
+        Text also learns the tokens of some `references`: the codes' titles and examples.
+        """
         columns = [
             (own, Column(name, kind, str(schema[name])))
             for own in map(FIELDS.__getitem__, named)
@@ -245,20 +283,29 @@ class Encoder:
             return [add_up(own.count(column_of(part, name))) for own, name in wanted]
 
         tables = iter(parts.reduce(count, lambda a, b: list(map(add_up, a, b))) if wanted else [])
+        texts = [column.name for own, column in columns if own is Text]
+        words = iter(_count_words(parts, texts, references) if texts else [])
         learnt: dict[str, tuple[Column, ...]] = {}
         for own, column in columns:
             if own.has_vocabulary:
-                texts = next(tables).sort("rows", "text", descending=[True, False])["text"]
-                column = replace(column, vocabulary=Vocabulary(texts))
+                known = next(tables).sort("rows", "text", descending=[True, False])["text"]
+                column = replace(column, vocabulary=Vocabulary(known))
+            elif own is Text:
+                column = replace(column, lexicon=Lexicon.of(next(words)))
             learnt[own.name] = (*learnt.get(own.name, ()), column)
         return cls.of(learnt)
 
     def __getitem__(self, name: str) -> Field:
         return self.fields[name]
 
-    def n_tokens(self, name: str) -> int:
-        """Return the size of all of a field's vocabularies."""
-        return sum(self[name].sizes)
+    def n_tokens(self, *names: str) -> int:
+        """Return the size of all the vocabularies of some fields."""
+        return sum(size for name in names for size in self[name].sizes)
+
+    @property
+    def lexicons(self) -> list[Lexicon]:
+        """That of each column of text."""
+        return Text(self["text"].columns).lexicons
 
     def named(self, role: str) -> list[Column]:
         """Return the columns that an argument of `Recoder` named."""
@@ -289,7 +336,7 @@ class Encoder:
         """Raise unless the columns are there, with the kinds of value that training had."""
         for own in self.fields.values():
             for column in own.columns:
-                if own.role == "features" and (
+                if own.role in ("features", "text") and (
                     column.name in empty or schema.get(column.name) == pl.Null
                 ):
                     continue
@@ -301,7 +348,19 @@ class Encoder:
 
     def encode(self, frame: pl.DataFrame) -> Rows:
         """Encode a frame that passed `require`."""
-        return Rows({name: own.encode(frame) for name, own in self.fields.items()})
+        fields = {name: own.encode(frame) for name, own in self.fields.items()}
+        texts = {f"text {at}": own for at, own in enumerate(fields.pop("text"))}
+        return Rows(fields | texts, (self.n_tokens("skills"), *self["text"].sizes))
+
+
+def _count_words(
+    parts: Partitions, names: Sequence[str], references: Sequence[pl.Series]
+) -> list[WordCounts]:
+    counts = parts.reduce(
+        lambda part: [WordCounts.of(column_of(part, name)) for name in names],
+        lambda left, right: list(map(operator.add, left, right)),
+    )
+    return [sum(map(WordCounts.of, references), own) for own in counts]
 
 
 def _as_lists(lists: pl.Series) -> pl.Series:

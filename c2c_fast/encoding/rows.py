@@ -11,7 +11,8 @@ from c2c_fast.encoding.frames import gather
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import fold_columns, fold_sets, mix
 from c2c_fast.kernels.pairs import offsets, ranges
-from c2c_fast.kernels.sparse import Tokens
+from c2c_fast.kernels.sparse import Tokens, join_tokens, stack_tokens
+from c2c_fast.parallel.machine import cached
 
 # What a field makes of its columns: a row of numbers or a set of tokens per row, or the columns.
 Values = Array | Tokens | pl.DataFrame
@@ -33,6 +34,7 @@ class Rows:
     """The evidence of some rows, by field. Missing numbers are NaN; unknown levels are -1."""
 
     fields: Mapping[str, Any]  # of `Values`
+    n_tokens: tuple[int, ...] = ()  # the sizes of the vocabularies of the skills and of each text
 
     def __len__(self) -> int:
         return len(self.sector)
@@ -53,18 +55,31 @@ class Rows:
     def skills(self) -> Tokens:
         return Tokens(*self.fields["skills"])
 
+    @property
+    def texts(self) -> list[Tokens]:
+        """The tokens of each column of text."""
+        return [own for name, own in self.fields.items() if name.startswith("text ")]
+
+    @cached
+    def tokens(self) -> Tokens:
+        """The skills and the tokens of all text, as one set."""
+        return join_tokens([self.skills, *self.texts], self.n_tokens) if self.texts else self.skills
+
     def with_fields(self, **fields: Values) -> Self:
         """Return the rows with other values in some fields."""
         return replace(self, fields={**self.fields, **fields})
 
     def take(self, index: Array) -> Self:
         """Return the rows at the given positions."""
-        return type(self)({name: _take(values, index) for name, values in self.fields.items()})
+        return self.with_fields(**{name: _take(own, index) for name, own in self.fields.items()})
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
         """Stack rows."""
-        return cls({name: _stack([own.fields[name] for own in parts]) for name in parts[0].fields})
+        names = parts[0].fields
+        return parts[0].with_fields(
+            **{name: _stack([own.fields[name] for own in parts]) for name in names}
+        )
 
     def evidence_keys(self) -> Array:
         """Hash each row's encoded evidence."""
@@ -93,6 +108,10 @@ class Rows:
 @dataclass(frozen=True, eq=False)
 class LabelledRows(Rows):
     """Training rows, which have the further fields in `LABELS`."""
+
+    @classmethod
+    def of(cls, rows: Rows, label: Array, weight: Array, unit: Array) -> Self:
+        return cls({**rows.fields, "label": label, "weight": weight, "unit": unit}, rows.n_tokens)
 
     @property
     def label(self) -> Array:
@@ -127,5 +146,4 @@ def _take(values: Values, index: Array) -> Values:
 def _stack(parts: list[Any]) -> Any:
     if not isinstance(parts[0], Tokens):
         return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pl.concat(parts)
-    start = offsets(_stack([part.sizes for part in parts]))
-    return Tokens(start, _stack([p.ids for p in parts]), _stack([p.n_unknown for p in parts]))
+    return stack_tokens(parts)

@@ -147,7 +147,7 @@ def _look_up(ids: pl.Series, wanted: pl.Series, seed: int) -> Array | None:
     def is_right(first: int) -> bool:
         part = wanted.slice(first, ROWS_PER_PART)
         own = found[first : first + ROWS_PER_PART]
-        find_keys(part.hash(seed).to_numpy(), keys, table, own)
+        find_keys(part.hash(seed).to_numpy(), keys, table, 0, own)
         return bool(ids.gather(own[own >= 0]).eq_missing(part.filter(own >= 0)).all())
 
     return found if all(map_in_threads(is_right, range(0, len(wanted), ROWS_PER_PART))) else None

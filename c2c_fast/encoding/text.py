@@ -69,10 +69,15 @@ def row_keys(position: Array, ids: pl.Series | None) -> Array:
     if ids is None:
         return mix(position.astype(np.uint64))
     text = as_text(ids)
-    sizes = text.str.len_bytes().fill_null(0).to_numpy()
-    joined = (text.str.join("").item() or "").encode()
-    keys = hash_texts(np.frombuffer(joined, np.uint8), offsets(sizes))
-    return np.where(sizes > 0, keys, row_keys(position, None)) if text.has_nulls() else keys
+    joined, start = as_bytes(text)
+    keys = hash_texts(joined, start)
+    return np.where(np.diff(start), keys, row_keys(position, None)) if text.has_nulls() else keys
+
+
+def as_bytes(text: pl.Series) -> tuple[Array, Array]:
+    """Return texts as one array of UTF-8, and their boundaries in it."""
+    joined = text.str.join("").cast(pl.Binary).item() or b""
+    return np.frombuffer(joined, np.uint8), offsets(text.str.len_bytes().fill_null(0).to_numpy())
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,6 +91,7 @@ def draw_charts(report: Tables) -> dict[str, str]:
         "calibration": _calibration(
             report.calibration.filter(pl.col("method").is_in(shown)), shown
         ),
+        "review": _review(report.review.filter(pl.col("method").is_in(shown)), shown),
         "candidates": _candidates(report.groups.filter(method="freq")),
         "weights": _weights(report.weights.filter(pl.col("method").is_in(shown)), shown),
     }
@@ -147,6 +148,25 @@ def _calibration(levels: pl.DataFrame, shown: list[str | None]) -> Any:
         .encode(color=_by_method(shown))
     )
     return (ideal.encode(x, y) + lines.encode(x, y)).properties(width=_WIDTH, height=_WIDTH - 60)
+
+
+def _review(review: pl.DataFrame, shown: list[str | None]) -> Any:
+    alt, percent = altair(), altair().Axis(format="%")
+    base = chart_of(review.filter(pl.col("coded") >= 0.01)).encode(
+        x=alt.X(
+            "coded:Q", title="Share of rows coded", axis=percent, scale=alt.Scale(domain=[0, 1])
+        ),
+        y=alt.Y(
+            "accuracy:Q", title="Share of those right", axis=percent, scale=alt.Scale(zero=False)
+        ),
+        color=_by_method(shown),
+    )
+    marked = base.transform_filter(
+        alt.FieldOneOfPredicate("threshold", [0.5, 0.7, 0.9])
+    ).transform_filter(alt.FieldEqualPredicate(shown[0], "method"))
+    labels = marked.mark_text(dx=12, dy=-8).encode(text="threshold:Q")
+    chart = base.mark_line() + marked.mark_point(filled=True, opacity=1) + labels
+    return chart.properties(width=_WIDTH, height=_WIDTH - 60)
 
 
 def _candidates(groups: pl.DataFrame) -> Any:

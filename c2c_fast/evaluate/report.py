@@ -30,6 +30,9 @@ class Report(Tables):
         Per method and level of ``confidence``: the ``accuracy``, and the ``share`` of rows.
     weights
         Per method: the ``share`` of all probabilities that are from ``low`` to ``high``.
+    review
+        Per method and ``threshold`` of confidence: the share of rows that are ``coded`` at or above
+        it, and their ``accuracy``. The other rows would go to manual review.
     best, recommended
         The method with the least log loss, and the simplest one within two standard errors of it.
         None if no group could be scored.
@@ -43,9 +46,7 @@ class Report(Tables):
         return text.recommend(self.overall, self.best, self.recommended)
 
     def __repr__(self) -> str:
-        return text.describe(
-            self.groups, self.summary, self.overall, self.design, [self.recommendation, *self.notes]
-        )
+        return text.describe(self, [self.recommendation, *self.notes])
 
     def to_html(self) -> str:
         """Return the report as one page that needs no network and runs no script."""

@@ -31,7 +31,7 @@ from c2c_fast.kernels.metrics import Summaries, Truths, reduce_rows
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.metrics.formulas import METRICS
 
-_CONFIDENCE_BINS, _WEIGHT_BINS = 10, 20
+_CONFIDENCE_BINS, _WEIGHT_BINS = 100, 20
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,7 @@ class Tables:
     overall: pl.DataFrame
     calibration: pl.DataFrame
     weights: pl.DataFrame
+    review: pl.DataFrame
     best: str | None
     recommended: str | None
     design: str
@@ -101,6 +102,7 @@ def build_tables(
         _summary(by_group),
         overall,
         *_distributions(figures),
+        pl.concat(itertools.starmap(_review, figures.items())),
         best,
         recommended,
         design,
@@ -166,7 +168,8 @@ def _overall(
 def _distributions(figures: dict[str, MetricSums]) -> tuple[pl.DataFrame, pl.DataFrame]:
     calibration, weights = [], []
     for name, own in figures.items():
-        weight, confidence, hits = own.calibration[:, own.calibration[0] > 0]
+        tenths = own.calibration.reshape(3, 10, -1).sum(axis=2)
+        weight, confidence, hits = tenths[:, tenths[0] > 0]
         levels = {
             "confidence": confidence / weight,
             "accuracy": hits / weight,
@@ -181,6 +184,19 @@ def _distributions(figures: dict[str, MetricSums]) -> tuple[pl.DataFrame, pl.Dat
             pl.DataFrame({"method": name, "low": edges[:-1], "high": edges[1:], "share": share})
         )
     return pl.concat(calibration), pl.concat(weights)
+
+
+def _review(name: str, sums: MetricSums) -> pl.DataFrame:
+    weight, _, hits = np.cumsum(sums.calibration[:, ::-1], axis=1)[:, ::-1]
+    return pl.DataFrame(
+        {
+            "method": name,
+            "threshold": np.arange(len(weight)) / len(weight),
+            "coded": ratio(weight, weight[0]),
+            "accuracy": np.where(weight > 0, ratio(hits, weight), np.nan),
+        },
+        nan_to_null=True,
+    )
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from c2c_fast.errors import counted
+from c2c_fast.evaluate.tables import Tables
 from c2c_fast.methods.registry import BASELINES
 
 _WIDTH = 96
+_THRESHOLDS = [0.0, 0.5, 0.7, 0.8, 0.9, 0.95]
 
 
 def recommend(overall: pl.DataFrame, best: str | None, recommended: str | None) -> str:
@@ -66,14 +68,9 @@ def scope(groups: pl.DataFrame, design: str) -> str:
     return f"{design}. {own['accuracy'].count():,} of {counted(own.height, 'group')} scored."
 
 
-def describe(
-    groups: pl.DataFrame,
-    summary: pl.DataFrame,
-    overall: pl.DataFrame,
-    design: str,
-    remarks: Sequence[str],
-) -> str:
+def describe(report: Tables, remarks: Sequence[str]) -> str:
     """Lay out the whole report."""
+    groups, summary, overall, design = report.groups, report.summary, report.overall, report.design
     means, totals = summary.rows(named=True), overall.rows(named=True)
     baseline = groups.filter(method="freq")
     lines = [scope(groups, design)]
@@ -116,6 +113,18 @@ def describe(
             for row in totals
         ],
     )
+    if report.recommended is not None:
+        shown = report.review.filter(
+            pl.col("threshold").is_in(_THRESHOLDS), method=report.recommended
+        )
+        lines += _table(
+            f"REVIEW ({report.recommended}: code rows this sure, and review the rest)",
+            ["confidence", "coded", "accuracy"],
+            [
+                [f"{own:.2f}", number(coded, ".1%"), number(right, ".1%")]
+                for _, own, coded, right in shown.rows()
+            ],
+        )
     for remark in remarks:
         lines += ["", textwrap.fill(remark, _WIDTH)]
     return "\n".join(lines)

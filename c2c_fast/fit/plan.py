@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +25,7 @@ from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.encoding.text import require_scalar, row_keys
 from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.fit.counts import ClassCounts, count_classes, count_sources, read_counts
+from c2c_fast.fit.examples import read_examples
 from c2c_fast.fit.known_totals import meet_totals
 from c2c_fast.fit.settings import Settings
 from c2c_fast.fit.state import ModelState
@@ -37,7 +38,8 @@ from c2c_fast.priors.margins import Margins
 from c2c_fast.priors.rules import RULES, Rule
 from c2c_fast.priors.waves import Wave
 
-_COMPARED_ROWS = 10_000
+# A feature with this many levels, and this many words a level, looks like free text.
+_MANY_LEVELS, _WORDS_IN_TEXT = 100, 1.5
 
 
 def training_columns(settings: Settings, schema: Schema) -> list[str]:
@@ -68,14 +70,22 @@ def prepare_training(
     sources: Wave | None = None,
     counts: Table | None = None,
     rules: Mapping[str, Rule] = RULES,
+    examples: Table | None = None,
 ) -> Training:
     """Label and encode the training rows, for the methods to take their sums from."""
     links = classes.links
+    index = None if examples is None else read_examples(examples, settings, links)
     if settings.evidence:
         # What these functions capture may travel to other machines, so it holds no estimator.
         columns = replace(settings, methods=[])
         labelled = parts.map(functools.partial(_keep_labelled, columns, classes))
-        encoder = Encoder.learn(labelled.map(lambda part: part[0]), schema, settings.evidence)
+        references = [links.targets.titles, None if index is None else index.texts]
+        encoder = Encoder.learn(
+            labelled.map(lambda part: part[0]),
+            schema,
+            settings.evidence,
+            [own for own in references if own is not None],
+        )
         parts = labelled.map(functools.partial(_encode, encoder, settings.id))
     else:  # Priors need only the counts, so no row is labelled or encoded.
         encoder = Encoder.of({})
@@ -100,6 +110,8 @@ def prepare_training(
             f"The published shares of {counted(n_partial, 'code')} lead in part to no counterpart. "
             "With the methods auto and share, that part goes to the null code."
         )
+    for remark in [*(index.notes if index else ()), *_suggest_text(encoder)]:
+        margins.note(remark)
     is_weighted = settings.weight is not None
     return Training(
         margins,
@@ -110,7 +122,19 @@ def prepare_training(
         parts,
         settings.seed,
         is_weighted,
+        examples=index.encoded(encoder) if index else None,
     )
+
+
+def _suggest_text(encoder: Encoder) -> Iterator[str]:
+    for column in encoder["levels"].columns:
+        levels = column.vocabulary.texts
+        n_words = int(levels.str.count_matches(r"\w+").sum())
+        if len(levels) >= _MANY_LEVELS and n_words >= _WORDS_IN_TEXT * len(levels):
+            yield (
+                f"The feature {column.name!r} looks like free text, but each of its "
+                f"{len(levels):,} values is taken as a label. To use its words, name it in `text=`."
+            )
 
 
 def _keep_labelled(
@@ -133,23 +157,24 @@ def _encode(
         unit = np.where(
             column_of(frame, id).is_null().to_numpy(), unit, row_keys(unit, column_of(frame, id))
         )
-    return LabelledRows(encoder.encode(frame).fields).with_fields(
-        label=label, weight=weight, unit=unit
-    )
+    return LabelledRows.of(encoder.encode(frame), label, weight, unit)
 
 
 def require_training(settings: Settings, training: Training) -> None:
     """Refuse a fit that would have nothing to learn from."""
     if training.class_rows.any():
         return
-    has_amounts = training.margins.counts.any() or training.margins.share is not None
+    has_amounts = bool(training.margins.counts.any()) or training.margins.share is not None
+    has_amounts |= bool(training.encoder.lexicons) and (
+        training.examples is not None or training.links.targets.titles is not None
+    )
     is_only_naive = [part.name for part in settings.components] == ["naive"]
     if any(part.needs for part in settings.components) or not (has_amounts or is_only_naive):
         raise InputError(
             f"No training row has a code in column {settings.target!r} that is a candidate, with "
             f"{settings.min_support} or more rows. Check the rows, `direction` and `min_support`; "
-            "`counts` or a crosswalk's shares can stand in for training rows, and "
-            "methods=['naive'] gives equal shares without any."
+            "`counts` or a crosswalk's shares can stand in for training rows, and so can its "
+            "titles or `examples` for `text`. methods=['naive'] gives equal shares without any."
         )
 
 
@@ -184,6 +209,7 @@ def fit_sources(
     apply_to: Source | None,
     counts: Table | None = None,
     known_totals: Table | None = None,
+    examples: Table | None = None,
 ) -> ModelState:
     """Fit on rows that may be in memory, in a stream or on a cluster."""
     if known_totals is not None and apply_to is None:
@@ -197,7 +223,9 @@ def fit_sources(
     if apply_to is not None and settings.source is not None:
         others = apply_to.partition(_counted_columns(settings, apply_to.schema))
         links, sources = count_sources(settings, links, others, apply_to.schema)
-    training = prepare_training(settings, parts, train.schema, classes, sources, counts)
+    training = prepare_training(
+        settings, parts, train.schema, classes, sources, counts, examples=examples
+    )
     if apply_to is not None and sources is not None:
         sample = functools.partial(
             _sample_others, settings, links, training.encoder, apply_to, sources.scale.weight
@@ -215,7 +243,7 @@ def fit_sources(
 
 
 def _sample_others(
-    settings: Settings, links: Links, encoder: Encoder, rows: Source, unit: float
+    settings: Settings, links: Links, encoder: Encoder, rows: Source, unit: float, n_rows: int
 ) -> LabelledRows | None:
     """Sample the rows to be recoded. Evidence that they lack counts as missing."""
     source, seed = str(settings.source), settings.seed
@@ -239,7 +267,7 @@ def _sample_others(
         kept = np.flatnonzero(~links.is_dead_end.take(group) & (weights > 0))
         part = frame if len(kept) == frame.height else gather(frame, kept)
         own = _encode(encoder, None, (part.with_columns(absent), group[kept], weights[kept]))
-        return Sample.of(own, seed, _COMPARED_ROWS)
+        return Sample.of(own, seed, n_rows)
 
     read = [*_counted_columns(settings, rows.schema), *present]
     sample: Sample = rows.partition(read).reduce(take, operator.add)

@@ -39,9 +39,11 @@ class Settings:
     on_fail: str = "freq"
     fail_warn: bool = True
     seed: int = 0
+    text: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", as_names(self.features, "features"))
+        object.__setattr__(self, "text", as_names(self.text, "text"))
         object.__setattr__(self, "missing_codes", as_texts(self.missing_codes))
         for role in ("source", "target", "skills", "sector", "weight", "id"):
             name = getattr(self, role)
@@ -93,10 +95,10 @@ class Settings:
             )
 
     def _require_evidence(self) -> None:
-        if self.target in (*self.features, self.sector):
+        if self.target in (*self.features, *self.columns_of("text"), self.sector):
             raise InputError(
                 f"Column {self.target!r} is the target, so as evidence it would give the answer "
-                "away. Remove it from `features` and `sector`."
+                "away. Remove it from `features`, `text` and `sector`."
             )
         for method in self.components:
             if method.needs and not any(getattr(self, kind) for kind in method.needs):

@@ -100,10 +100,15 @@ def _insert(keys: Array, table: Array) -> None:
 
 
 @kernel
-def find_keys(wanted: Array, keys: Array, table: Array, out: Array) -> None:
-    """Write the first position of each wanted key, or -1."""
+def find_keys(wanted: Array, keys: Array, table: Array, n_spare: int, out: Array) -> None:
+    """Write the first position of each wanted key. An unknown one gets -1, or a spare position.
+
+    Those follow the keys' own, and their number is a power of two.
+    """
     for row in range(len(wanted)):
-        out[row] = table[_probe(wanted[row], keys, table)]
+        found = table[_probe(wanted[row], keys, table)]
+        spare = len(keys) + (np.int64(wanted[row] >> np.uint64(40)) & (n_spare - 1))
+        out[row] = spare if found < 0 and n_spare else found
 
 
 def number_keys(keys: Array, within: Array | None = None) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ def reduce_rows(
         out[2, row] = hit
         out[3, row] = squares
         out[4, row] = confidence
-        level = max(min(int(confidence * n_levels), n_levels - 1), 0)
+        level = max(min(int(confidence * n_levels + 1e-9), n_levels - 1), 0)
         calibration[0, level] += w
         calibration[1, level] += w * confidence
         calibration[2, level] += w * hit

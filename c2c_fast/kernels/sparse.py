@@ -1,11 +1,12 @@
 """Kernels over sparse tables of tokens: skills, levels and sectors."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from c2c_fast.kernels import Array, kernel
-from c2c_fast.kernels.pairs import Pairs
+from c2c_fast.kernels.pairs import Pairs, offsets, ranges
 
 # Families of centroid rule, by what one of the row's skills adds to the similarity.
 LINEAR, LOG, LOG_ODDS, ROOT, ABSOLUTE, CHI_SQUARE, JENSEN_SHANNON = range(7)
@@ -23,6 +24,25 @@ class Tokens(NamedTuple):
     @property
     def sizes(self) -> Array:
         return np.diff(self.start)
+
+
+def stack_tokens(parts: Sequence[Tokens]) -> Tokens:
+    """Put the rows of some parts one after another."""
+    sizes, ids, n_unknown = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("sizes", "ids", "n_unknown")
+    )
+    return Tokens(offsets(sizes), ids, n_unknown)
+
+
+def join_tokens(parts: Sequence[Tokens], n_tokens: Sequence[int]) -> Tokens:
+    """Give each row its tokens of all parts, whose vocabularies are numbered in turn."""
+    start = offsets(np.sum([part.sizes for part in parts], axis=0))
+    ids, cursor = np.empty(start[-1], np.int32), start[:-1].copy()
+    for at, part in enumerate(parts):
+        ids[ranges(cursor, part.start)] = part.ids + sum(n_tokens[:at])
+        cursor += part.sizes
+    return Tokens(start, ids, np.array([part.n_unknown for part in parts]).sum(0, np.int32))
 
 
 class TokenTable(NamedTuple):
@@ -60,6 +80,8 @@ class LogisticCases(NamedTuple):
     pairs: Pairs
     true_link: Array
     cost: Array
+    emphasis: Array  # A token's value in a row is its emphasis times the row's scale.
+    scale: Array
 
 
 class Postings(NamedTuple):
@@ -119,26 +141,58 @@ def _find_run(owner: Array, low: int, high: int, first: int, last: int) -> tuple
     return low, end
 
 
-@kernel
 def add_term(
     term: TokenTerm, order: Array, rows: Tokens, pairs: Pairs, power: float, out: Array
 ) -> None:
     """Add the scores of the rows in `order`, each times its number of tokens to a `power`."""
-    (entry_start, owner, value), column, base = term
+    scale = np.maximum(rows.sizes, 1.0) ** power
+    if term.base.any():
+        _add_bases(term, order, rows, pairs, scale, out)
+    add_entries(term.table, order, rows, pairs, scale, out)
+
+
+@kernel
+def _add_bases(
+    term: TokenTerm, order: Array, rows: Tokens, pairs: Pairs, scale: Array, out: Array
+) -> None:
+    _, column, base = term
     token_start, tokens, _ = rows
     first, start = pairs
     for row in order:
-        scores, link = out[start[row] : start[row + 1]], first[row]
-        scale = max(token_start[row + 1] - token_start[row], 1) ** power if power else 1.0
-        for token in tokens[token_start[row] : token_start[row + 1]]:
-            own = base[column[token], link:]
+        scores, low, high = out[start[row] : start[row + 1]], token_start[row], token_start[row + 1]
+        is_one = len(base) == 1  # Then all tokens have the same base.
+        factor = scale[row] * (high - low if is_one else 1)
+        for token in tokens[low : min(low + 1, high) if is_one else high]:
+            own = base[column[token], first[row] :]
             for slot in range(len(scores)):
-                scores[slot] += scale * own[slot]
-            low, high = _find_run(
-                owner, entry_start[token], entry_start[token + 1], link, link + len(scores)
-            )
-            for entry in range(low, high):
-                scores[owner[entry] - link] += scale * value[entry]
+                scores[slot] += factor * own[slot]
+
+
+@kernel
+def add_entries(
+    table: TokenTable, order: Array, rows: Tokens, pairs: Pairs, scale: Array, out: Array
+) -> None:
+    """Add the entries of the tokens of the rows in `order`, times each row's `scale`.
+
+    Rows of one group should come together, since a token's run is then looked for only once.
+    """
+    entry_start, owner, value = table
+    token_start, tokens, _ = rows
+    first, start = pairs
+    runs = np.zeros((len(entry_start) - 1, 2), np.uint32)
+    found_for = np.full(len(runs), -1, np.int64)
+    for row in order:
+        link, size, factor = first[row], start[row + 1] - start[row], scale[row]
+        shift, span = start[row] - link, link << 24 | size
+        for at in range(token_start[row], token_start[row + 1]):
+            token = np.uint32(tokens[np.uint64(at)])
+            if found_for[token] != span:
+                found_for[token] = span
+                runs[token, 0], runs[token, 1] = _find_run(
+                    owner, entry_start[token], entry_start[token + 1], link, link + size
+                )
+            for entry in range(runs[token, 0], runs[token, 1]):
+                out[np.uint64(shift + owner[entry])] += factor * value[entry]
 
 
 @kernel
@@ -162,21 +216,20 @@ def fit_logistic(
 ) -> None:
     """Fit a ridge logistic regression whose coefficients are the table's entries.
 
-    A row's tokens have the value 1 / √(their number). The coefficients are kept equal to the sum
-    of `cost` × token × residual, and each visit moves a row's residuals part of the way to their
-    current value: dual coordinate ascent, which needs no learning rate.
+    The coefficients are kept equal to the sum of `cost` × token × residual, and each visit moves a
+    row's residuals part of the way to their current value: dual coordinate ascent, which needs no
+    learning rate.
     """
-    order, (token_start, tokens, _), (first, start), true_link, cost = cases
+    order, (token_start, tokens, _), (first, start), true_link, cost, emphasis, scale = cases
     entry_start, owner, value = table
-    low = np.empty(len(tokens), np.int64)
-    high = np.empty(len(tokens), np.int64)
-    residual, buffer = np.zeros(start[-1]), np.empty(len(log_prior))
+    low, high = np.empty(len(tokens), np.uint32), np.empty(len(tokens), np.uint32)
+    residual, buffer = np.zeros(start[-1], np.float32), np.empty(len(log_prior))
     for epoch in range(n_epochs):
         for row in order:
             link, own = first[row], residual[start[row] : start[row + 1]]
             change = buffer[: len(own)]
-            places = range(token_start[row], token_start[row + 1])
-            scale, top, total = 1 / np.sqrt(max(len(places), 1)), -np.inf, 0.0
+            places = range(np.uint64(token_start[row]), np.uint64(token_start[row + 1]))
+            top, total = -np.inf, 0.0
             for slot in range(len(own)):
                 change[slot] = log_prior[link + slot] + intercept[link + slot]
             for at in places:
@@ -188,23 +241,25 @@ def fit_logistic(
                         link,
                         link + len(own),
                     )
+                factor = scale[row] * emphasis[np.uint32(tokens[at])]
                 for entry in range(low[at], high[at]):
-                    change[owner[entry] - link] += scale * value[entry]
+                    change[np.uint32(owner[entry] - link)] += factor * value[entry]
             for slot in range(len(own)):
                 top = max(top, change[slot])
             for slot in range(len(own)):
                 change[slot] = np.exp(change[slot] - top)
                 total += change[slot]
             # Shorter steps in later epochs settle the noise of the visiting order.
-            step = 1 / (1 + cost[row] + epoch / 2)
+            step = 1 / (1 + min(cost[row], 2.5 + cost[row] / 2) + epoch / 2)
             for slot in range(len(own)):
                 move = step * ((link + slot == true_link[row]) - change[slot] / total - own[slot])
                 own[slot] += move
                 change[slot] = cost[row] * move
                 intercept[link + slot] += _INTERCEPT_FREEDOM * change[slot]
             for at in places:
+                factor = scale[row] * emphasis[np.uint32(tokens[at])]
                 for entry in range(low[at], high[at]):
-                    value[entry] += scale * change[owner[entry] - link]
+                    value[entry] += factor * change[np.uint32(owner[entry] - link)]
 
 
 @kernel

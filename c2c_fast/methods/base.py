@@ -18,7 +18,7 @@ from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.partitions import InMemory, Partitions
 from c2c_fast.priors.margins import Margins, Prior
 from c2c_fast.priors.parents import fit_with_parents
-from c2c_fast.priors.rules import Rule
+from c2c_fast.priors.rules import FREQUENCY_RULES, Rule
 from c2c_fast.priors.waves import Scale, Wave
 
 Result = TypeVar("Result")
@@ -81,8 +81,9 @@ class Training:
     parts: Partitions  # of LabelledRows
     seed: int
     is_weighted: bool
-    # A sample of the rows to be recoded, each with its group as its label, if there are any.
-    others: Callable[[], LabelledRows | None] = lambda: None
+    # A sample of so many rows to be recoded, each with its group as its label, if there are any.
+    others: Callable[[int], LabelledRows | None] = lambda _: None
+    examples: LabelledRows | None = None  # Texts that each have a code as their label.
     _memo: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -109,6 +110,17 @@ class Training:
             self.seed,
             self.is_weighted,
         )
+
+    def on_examples(self) -> "Training":
+        """Return a training on the examples alone, with their own frequencies as its prior."""
+        rows, links = self.examples, self.links
+        assert rows is not None
+        if links.dual_coded:  # An example then stands for every link to its code.
+            by_code = replace(links, dual_coded=False)
+            member, link = by_code.memberships(rows.label, np.ones(links.n_groups, bool))
+            rows = rows.take(member).with_fields(label=link)
+        own = self.on_rows(rows)
+        return replace(own, rules=FREQUENCY_RULES, encoder=self.encoder.only(["text"]))
 
     def once(self, make: Callable[..., Result], *arguments: Hashable) -> Result:
         """Return `make(self, *arguments)`, which all methods of this fit share."""

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from c2c_fast.encoding.fields import TOKENS
 from c2c_fast.encoding.rows import Rows, as_tokens
 from c2c_fast.errors import MethodError, require_choice, require_number
 from c2c_fast.kernels import Array, sparse
@@ -53,8 +54,8 @@ class Centroid(Method):
         every rule picks the group's largest class.
     """
 
-    reads = ("skills", "sector")
-    needs = ("skills",)
+    reads = (*TOKENS, "sector")
+    needs = TOKENS
     distance: str = "cosine"
     prior_weight: float = 1
     smooth_alpha: float = 0.1
@@ -118,7 +119,7 @@ def _profiles(training: Training, distance: str, alpha: float, beta: float) -> P
 
 def _blend(training: Training, is_complement: bool, alpha: float, beta: float) -> Array:
     """Return the weights, per link, with which θ = (own count, group's count, 1) · weights."""
-    links, n_skills = training.links, training.encoder.n_tokens("skills")
+    links, n_skills = training.links, training.encoder.n_tokens(*TOKENS)
 
     def in_group(values: Array) -> Array:
         return np.asarray(links.sum_by_group(values)[links.group])
@@ -140,7 +141,7 @@ def _blend(training: Training, is_complement: bool, alpha: float, beta: float) -
 def _emphasis(training: Training, distance: str) -> Array:
     """Return the square of each skill's weight."""
     if distance not in ("tfidf_cosine", "balassa_cosine"):
-        return np.ones(training.encoder.n_tokens("skills"))
+        return np.ones(training.encoder.n_tokens(*TOKENS))
     frequency = training.once(skill_counts).sum(axis=0)
     if distance == "tfidf_cosine":
         return np.asarray(np.log((1 + training.class_weight.sum()) / (1 + frequency)) ** 2)
@@ -198,7 +199,7 @@ class CentroidEvidence(AdditiveEvidence):
         return Centroid.reads
 
     def is_in(self, rows: Rows) -> Array:
-        return rows.skills.sizes > 0
+        return rows.tokens.sizes > 0
 
     def terms(self) -> dict[str, Term]:
         return {"similarity": self._add_similarity, "sector": self._add_sector}
@@ -212,7 +213,7 @@ class CentroidEvidence(AdditiveEvidence):
         family, order = DISTANCES[self.distance], batch.by_group(chosen)
         sums, length = np.zeros(len(out)), np.ones(len(batch))
         sparse.sum_row_skills(
-            family, self.profiles, order, batch.rows.skills, batch.pairs, sums, length
+            family, self.profiles, order, batch.rows.tokens, batch.pairs, sums, length
         )
         similarity = self._finish(
             sums, np.repeat(length, batch.size), batch.per_pair(self.vocabulary_sum)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from c2c_fast.encoding.fields import FEATURES
+from c2c_fast.encoding.fields import FEATURES, TOKENS
 from c2c_fast.encoding.rows import LabelledRows, Rows
 from c2c_fast.encoding.text import as_texts, row_keys
 from c2c_fast.errors import InputError, first_line, warn
@@ -34,9 +34,9 @@ class _SetModel:
 
 @dataclass(frozen=True, eq=False)
 class Estimator(Method):
-    """A user's classifier. It sees the features or, if none are named, the skills."""
+    """A user's classifier. It sees the features or, if none are named, skills and text."""
 
-    needs = ("features", "skills")
+    needs = ("features", *TOKENS)
     needs_rows = True
     estimator: Any
 
@@ -59,7 +59,7 @@ class Estimator(Method):
 
     def fields(self, features: Sequence[str]) -> tuple[str, ...]:
         if not features:
-            return ("skills",)
+            return TOKENS
         return ("raw",) if takes_raw(self.estimator, features) else FEATURES
 
     def fit(self, training: Training) -> Scorer:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.fields import Encoder
+from c2c_fast.encoding.fields import TOKENS, Encoder
 from c2c_fast.encoding.rows import Rows
 from c2c_fast.errors import import_extra
 from c2c_fast.kernels import Array
@@ -79,7 +79,7 @@ def _follow_nan(step: Any, empty: Any) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """What one estimator reads: the raw features, a matrix of them, or else the skills."""
+    """What one estimator reads: the raw features, a matrix of them, or else the tokens."""
 
     encoder: Encoder
     takes_nan: Array  # per column; elsewhere a missing number becomes the mean
@@ -109,7 +109,7 @@ class Inputs:
         if self.reads == ("raw",):
             present = rows.fields["raw"].select(pl.any_horizontal(pl.all().is_not_null()))
             return np.asarray(present.to_series())
-        return rows.skills.sizes > 0 if self.reads == ("skills",) else rows.has_features
+        return rows.tokens.sizes > 0 if set(self.reads) <= set(TOKENS) else rows.has_features
 
     def numbers(self, rows: Rows) -> Array:
         """Return the columns as floats, with text as NaN."""
@@ -121,8 +121,8 @@ class Inputs:
 
     def present(self, rows: Rows, means: Array) -> Any:
         """Return the estimator's X."""
-        if self.reads == ("skills",):
-            return as_sparse(rows.skills, self.encoder.n_tokens("skills"))
+        if set(self.reads) <= set(TOKENS):
+            return as_sparse(rows.tokens, self.encoder.n_tokens(*TOKENS))
         matrix = self.numbers(rows)
         matrix = np.where(np.isnan(matrix) & ~self.takes_nan, means, matrix)
         if self.reads != ("raw",):

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -71,6 +71,10 @@ class Evidence(ABC):
     def explain(self, prior: Prior, batch: "Batch") -> dict[str, Array]:
         """Return each pair's ``score`` and its terms, if it is a sum."""
         return {}
+
+    def words(self, batch: "Batch", texts: Sequence[pl.Series]) -> pl.Series | None:
+        """Return the words of the rows' `texts` that speak most for each pair, if it can tell."""
+        return None
 
     def columns(self, encoder: Encoder) -> set[str]:
         """Return the columns whose ties to the codes it has learnt."""

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from c2c_fast.encoding.fields import TOKENS
 from c2c_fast.encoding.rows import Rows
 from c2c_fast.errors import require_integer, require_number
 from c2c_fast.kernels import Array
@@ -25,8 +26,8 @@ class SkillKNN(Method):
     """
 
     name = "skill_knn"
-    reads = ("skills", "sector")
-    needs = ("skills",)
+    reads = (*TOKENS, "sector")
+    needs = TOKENS
     needs_rows = True
     k: int = 7
     sector_boost: float = 5
@@ -38,7 +39,7 @@ class SkillKNN(Method):
     def fit(self, training: Training) -> Scorer:
         sets, encoder = training.once(CandidateSets.of), training.encoder
         members = training.rows.take(sets.member_row)
-        index = as_table(as_sparse(members.skills, encoder.n_tokens("skills")))
+        index = as_table(as_sparse(members.tokens, encoder.n_tokens(*TOKENS)))
         sector = members.sector
         for column in encoder["sector"].columns:  # Rows with no sector do not share one.
             sector = np.where(sector == column.vocabulary.texts.index_of(""), -1, sector)
@@ -46,7 +47,7 @@ class SkillKNN(Method):
             sets.member_start,
             index.entry_start,
             index.owner,
-            members.skills.sizes.astype(np.int32),
+            members.tokens.sizes.astype(np.int32),
             sector,
             sets.member_slot,
             members.weight,
@@ -71,11 +72,11 @@ class SkillNeighbours(Votes):
         return SkillKNN.reads
 
     def is_in(self, rows: Rows) -> Array:
-        return rows.skills.sizes > 0
+        return rows.tokens.sizes > 0
 
     def cast(self, batch: Batch, chosen: Array) -> Prediction:
         rows, model, votes = batch.rows, self.model_of[batch.group], np.zeros(batch.start[-1])
-        queries = SkillQueries(batch.by_group(chosen), rows.skills, rows.sector, model, batch.start)
+        queries = SkillQueries(batch.by_group(chosen), rows.tokens, rows.sector, model, batch.start)
         vote_by_jaccard(queries, self.postings, self.k, self.sector_boost, votes)
         informed = np.add.reduceat(votes, batch.start[:-1]) > 0
         normalise(votes, batch.start)

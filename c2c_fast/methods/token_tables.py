@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.fields import TOKENS
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import owners, sort_by_key
@@ -33,9 +34,9 @@ def count_tokens(tokens: Tokens, n_tokens: int, rows: LabelledRows, n_classes: i
 
 
 def skill_counts(training: Training) -> Sparse:
-    """Return the counts of classes by skills."""
-    n_skills, n_classes = training.encoder.n_tokens("skills"), training.links.n_classes
-    return training.summed(lambda rows: count_tokens(rows.skills, n_skills, rows, n_classes))
+    """Return the counts of classes by skills, among which are the tokens of any text."""
+    n_skills, n_classes = training.encoder.n_tokens(*TOKENS), training.links.n_classes
+    return training.summed(lambda rows: count_tokens(rows.tokens, n_skills, rows, n_classes))
 
 
 def as_table(matrix: Sparse) -> TokenTable:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from c2c_fast.crosswalk.groups import Links
-from c2c_fast.encoding.fields import Encoder
+from c2c_fast.encoding.fields import TOKENS, Encoder
 from c2c_fast.errors import ModelFileError
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.gaussian import Densities, Discriminant
@@ -19,6 +19,7 @@ from c2c_fast.methods.auto.evidence import StackedEvidence
 from c2c_fast.methods.auto.noise import EvidenceNoise
 from c2c_fast.methods.auto.numbers import RankScale
 from c2c_fast.methods.auto.profiles import TokenEvidence, Tokeniser
+from c2c_fast.methods.auto.text import TextEvidence
 from c2c_fast.methods.auto.transfer import Adaptation
 from c2c_fast.methods.centroid import DISTANCES, CentroidEvidence
 from c2c_fast.methods.design import Design
@@ -98,6 +99,9 @@ def describe_evidence(own: object, place: Callable[[Scorer], int]) -> State:
                 ],
                 "adaptation": own.adaptation
                 and keys(own.adaptation, "numbers knots values muted_levels mutes_sector"),
+                "texts": [
+                    keys(each, "column intercept") | _table(each.table) for each in own.texts
+                ],
                 "noise": own.noise
                 and keys(own.noise, "variance spread means whitening")
                 | keys(own.noise.design, "most_levels"),
@@ -192,7 +196,7 @@ class EvidenceReader:
         return NaiveBayesEvidence(self._models(saved)[0], densities, n_levels, levels)
 
     def _read_centroid(self, saved: Record) -> CentroidEvidence:
-        n_skills, n_sectors = map(self.encoder.n_tokens, ("skills", "sector"))
+        n_skills, n_sectors = self.encoder.n_tokens(*TOKENS), self.encoder.n_tokens("sector")
         require((distance := saved.value("distance", str)) in DISTANCES, "an unknown rule")
         blend, emphasis = (
             saved.array("blend", 3, len(self.links)),
@@ -238,7 +242,7 @@ class EvidenceReader:
 
     def _read_skill_neighbours(self, saved: Record) -> SkillNeighbours:
         (model_of, sizes), weight = self._models(saved), saved.array("weight", None)
-        n_skills, n_sectors = map(self.encoder.n_tokens, ("skills", "sector"))
+        n_skills, n_sectors = self.encoder.n_tokens(*TOKENS), self.encoder.n_tokens("sector")
         start = saved.offsets("start", len(sizes), len(weight))
         postings = Postings(
             start,
@@ -292,6 +296,11 @@ class EvidenceReader:
             saved.array("whitening", design.width, design.width),
         )
 
+    def _text(self, saved: Record) -> TextEvidence:
+        lexicon = self.encoder.lexicons[column := saved.value("column", int)]
+        table = self._table(saved, len(lexicon))
+        return TextEvidence(column, lexicon, table, saved.array("intercept", len(self.links)))
+
     def _read_stacked(self, saved: Record) -> StackedEvidence:
         classifiers = tuple(
             ClassifierEvidence(
@@ -310,4 +319,5 @@ class EvidenceReader:
             self._adaptation(saved.part("adaptation")) if saved.has("adaptation") else None,
             saved.value("widest_gap", float),
             self._noise(saved.part("noise")) if saved.has("noise") else None,
+            tuple(map(self._text, saved.parts("texts") if saved.has("texts") else ())),
         )

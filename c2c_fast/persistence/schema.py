@@ -10,6 +10,7 @@ import polars as pl
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.fields import Column, Encoder
+from c2c_fast.encoding.words import Lexicon
 from c2c_fast.fit.settings import ON_FAIL, UNMATCHED
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels.pairs import owners
@@ -45,7 +46,9 @@ def describe_model(model: ModelState) -> State:
         }
 
     def column(own: Column) -> State:
-        return {**keys(own, "name kind dtype"), "texts": own.vocabulary.texts.to_list()}
+        words = None if own.lexicon is None else keys(own.lexicon, "keys idf unknown_idf")
+        texts = own.vocabulary.texts.to_list()
+        return {**keys(own, "name kind dtype"), "texts": texts, "lexicon": words}
 
     return {
         **keys(model, "source target weight id direction unmatched on_fail fail_warn seed"),
@@ -131,7 +134,12 @@ def _read_links(saved: Record) -> Links:
 
 def _read_column(saved: Record) -> Column:
     name, kind, dtype = (saved.value(key, str) for key in ("name", "kind", "dtype"))
-    return Column(name, kind, dtype, saved.vocabulary())
+    if not saved.has("lexicon"):
+        return Column(name, kind, dtype, saved.vocabulary())
+    own = saved.part("lexicon")
+    hashes = own.array("keys", None, dtype=np.uint64)
+    lexicon = Lexicon(hashes, own.array("idf", len(hashes)), own.value("unknown_idf", float))
+    return Column(name, kind, dtype, lexicon=lexicon)
 
 
 def _read_prior(saved: Record, links: Links) -> Prior:

@@ -17,7 +17,6 @@ from c2c_fast.encoding.frames import (
     EagerTable,
     Table,
     as_frame,
-    as_names,
     named,
     require_column,
     require_numeric,
@@ -223,7 +222,7 @@ def _evidence_of(
     """Return the columns that estimates need as evidence, and how to make the missing ones."""
     if request.how != "estimate":
         return [], []
-    used = {*own, fitting.get("sector"), *as_names(fitting.get("features"), "features")}
+    used = {*own, *used_columns(fitting, ("features", "sector", "text"))}
     evidence, added = [name for name in request.columns("values") if name not in used], []
     for name in evidence:
         require_numeric(schema, name, "one of `values`")

@@ -136,7 +136,11 @@ class Study:
                 if is_in.any() or (not results and route is self.routes[-1]):
                     own = rows.filter(is_in), position.filter(is_in)
                     result = pl.concat(run.streamed([own], account, audit), rechunk=False)
-                    places = result[names.INDEX] if names.INDEX in result else own[1]
+                    places = (
+                        result[names.INDEX]
+                        if names.INDEX in result
+                        else own[1].gather(names.source_rows(result))
+                    )
                     results.append(result.with_columns(places.rename(_POSITION)))
             result = pl.concat(results, rechunk=False)
             if len(results) > 1 and not result[_POSITION].is_sorted():

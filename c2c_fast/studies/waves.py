@@ -20,7 +20,7 @@ from c2c_fast.studies.periods import assign_schemes
 CodeNames = str | Sequence[str] | Mapping[Any, str]
 # The options whose columns must be of one kind in all waves, and all that name columns.
 _TYPED_ROLES = ("features", "weight", "values")
-ROLES = (*_TYPED_ROLES, "id", "by", "strata", "cluster", "sector", "skills")
+ROLES = (*_TYPED_ROLES, "id", "by", "strata", "cluster", "sector", "skills", "text")
 
 
 def are_waves(data: Any) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.errors import InputError, counted, require_integer, require_number
@@ -16,22 +17,36 @@ from c2c_fast.methods.auto.folds import FoldStatistics, Sample
 from c2c_fast.methods.auto.noise import EvidenceNoise
 from c2c_fast.methods.auto.numbers import AnyRows, NumberLearner, RankScale
 from c2c_fast.methods.auto.profiles import LevelLearner, SkillLearner, Tokeniser
+from c2c_fast.methods.auto.references import (
+    CAUTION,
+    estimate_shares,
+    match_references,
+    weigh_match,
+    within_bounds,
+)
 from c2c_fast.methods.auto.stacking import HeldOut, fit_stacking
+from c2c_fast.methods.auto.text import TextEvidence, TextLearner
 from c2c_fast.methods.auto.transfer import check_transfer
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import require_room
 from c2c_fast.methods.scorer import Scorer
 from c2c_fast.parallel.machine import map_in_threads
+from c2c_fast.priors.margins import Prior
 
 _N_FOLDS = 5
 # Folds are held out until they add up to this many rows, or to this many candidates.
 _ENOUGH_ROWS, _MOST_PAIRS = 20_000, 1 << 20
 _MOST_LEVELS = 8
+# Fewer training rows than this cannot say how far to trust titles.
+_FEW_ROWS = 300
 
 # The built-in ones by the field of `StackedEvidence` that each fills, and users' by their place.
 # All have `names`, `fit` and `combine`, and the built-in ones `sums`.
 Learners = dict[str | int, Any]
+# Per column of text: the scores that titles and examples give, by their name in the notes.
+References = list[dict[str, TextEvidence]]
+_COSINE, _MODEL = "a match of titles or examples", "a model of the examples"
 
 
 @dataclass(frozen=True)
@@ -73,16 +88,35 @@ class Auto(Method):
 
     def fit(self, training: Training) -> Scorer:
         prior, note = training.prior("auto", self.drift), training.margins.note
-        if not training.encoder.only(READS).columns or not training.has_model.any():
-            note(f"auto's weights come from {prior.origin}.")
-            return Scorer(prior)
+        references, stacked = _references(training), None
+        remark = f"auto's weights come from {prior.origin}."
+        links = training.links
+        n_telling = training.class_rows[
+            np.unique(links.label[training.has_model[links.group]])
+        ].sum()
+        is_matched = any(references) and n_telling < _FEW_ROWS
+        if training.encoder.only(READS).columns and training.has_model.any():
+            weighed: References = [{} for _ in references] if is_matched else references
+            stacked, remark = self._stack(training, prior, weighed)
+        if stacked or not is_matched:
+            note(remark)
+        return (
+            self._match(training, prior, references, stacked)
+            if is_matched
+            else Scorer(prior, stacked)
+        )
+
+    def _stack(
+        self, training: Training, prior: Prior, references: References
+    ) -> tuple[StackedEvidence, str]:
+        """Weigh the base learners on held-out training rows. Also say in words what came of it."""
         seed, most_rows = training.seed, self.sample_rows
         drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
         sample, fold = drawn.shuffled(seed, _N_FOLDS)
         transfer = check_transfer(training, prior, sample, fold, self.drift != math.inf)
         adapt = transfer.of_training or _unchanged
         scale = RankScale.of((sample := adapt(sample)).numbers)
-        built_in = _choose_learners(training, with_skills=not transfer.mutes_skills)
+        built_in = _choose_learners(training, references, with_skills=not transfer.mutes_skills)
         sums = training.summed(lambda rows: _Sums.of(scale.rescale(adapt(rows)), built_in))
         learners = built_in | {
             at: ClassifierLearner(own, training) for at, own in enumerate(self.learners)
@@ -97,19 +131,20 @@ class Auto(Method):
             if weights.any():
                 break
 
-        noise = EvidenceNoise.of(training, prior, sample, Design.of(training.encoder, _MOST_LEVELS))
-        evidence = StackedEvidence(scale, adaptation=transfer.of_rows, noise=noise)
+        evidence = StackedEvidence(
+            scale, adaptation=transfer.of_rows, noise=_noise(training, prior, sample)
+        )
         n_rows = int(training.class_rows.sum())
         tuned_on = f"a sample of {len(sample):,} of " if len(sample) < n_rows else ""
         tested = f"cross-validation on {tuned_on}the {counted(n_rows, 'training row')}"
         if not weights.any():
-            note(
-                f"auto's weights come from {prior.origin}. In {tested}, the evidence did not help."
+            return (
+                evidence,
+                f"auto's weights come from {prior.origin}. In {tested}, the evidence did not help.",
             )
-            return Scorer(prior, evidence)
         names = [name for learner in learners.values() for name in learner.names]
         terms = [f"{name} ({f:.2f})" for name, f in zip(names, weights, strict=True) if f]
-        note(
+        remark = (
             f"auto starts from {prior.origin}, and adds with these factors: {', '.join(terms)}. "
             f"In {tested}, that took the log loss from {before:.3f} to {after:.3f}."
         )
@@ -118,16 +153,85 @@ class Auto(Method):
             own, weights = np.split(weights, [len(learner.names)])
             if own.any():
                 parts[kind] = learner.combine(learner.fit(sums.by_kind.get(kind), statistics), own)
-        classifiers = tuple(part for kind, part in parts.items() if kind not in built_in)
-        fitted = {str(kind): part for kind, part in parts.items() if kind in built_in}
-        return Scorer(prior, replace(evidence, classifiers=classifiers, **fitted))
+        numbers, levels, skills = map(parts.get, ("numbers", "levels", "skills"))
+        return replace(
+            evidence,
+            numbers=numbers,
+            levels=levels,
+            skills=skills,
+            classifiers=tuple(part for kind, part in parts.items() if kind not in built_in),
+            texts=tuple(part for part in parts.values() if isinstance(part, TextEvidence)),
+        ), remark
+
+    def _match(
+        self,
+        training: Training,
+        prior: Prior,
+        references: References,
+        stacked: StackedEvidence | None,
+    ) -> Scorer:
+        """Go by titles and examples, where training rows are too few to weigh them."""
+        links, rows = training.links, training.others(self.sample_rows)
+        rows = None if rows is None else within_bounds(rows, links)
+        texts, factors = [], []
+        for own in filter(None, references):
+            factor = weigh_match(own[_COSINE], rows, links) if rows else 1.0
+            # A model of the examples has its own scale. Several columns say much the same.
+            part, factor = (
+                (own[_MODEL], min(factor, 1)) if _MODEL in own else (own[_COSINE], factor)
+            )
+            factors.append(factor / math.sqrt(len(references)))
+            texts.append(part)
+
+        def weighted(caution: float) -> tuple[TextEvidence, ...]:
+            both = zip(texts, factors, strict=True)
+            return tuple(
+                TextEvidence.summed([own], [caution * factor]) for own, factor in both if factor
+            )
+
+        if rows:
+            prior = estimate_shares(prior, weighted(1), rows, training)
+        if stacked is None:
+            none = training.encoder.encode(pl.DataFrame(schema=training.encoder.columns))
+            sample = LabelledRows.of(none, np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+            stacked = StackedEvidence(
+                RankScale.of(sample.numbers), noise=_noise(training, prior, sample)
+            )
+        judged = (
+            f"as far as {counted(len(rows), 'row')} to be recoded bear it out"
+            if rows
+            else "at a usual strength; pass `apply_to` to have that measured"
+        )
+        training.margins.note(
+            f"auto starts from {prior.origin}, and matches the text to the codes' titles or "
+            f"examples, {judged} (factor {', '.join(f'{own:.2f}' for own in factors)})."
+        )
+        return Scorer(prior, replace(stacked, texts=stacked.texts + weighted(CAUTION)))
+
+
+def _noise(training: Training, prior: Prior, sample: LabelledRows) -> EvidenceNoise | None:
+    return EvidenceNoise.of(training, prior, sample, Design.of(training.encoder, _MOST_LEVELS))
+
+
+def _references(training: Training) -> References:
+    """Return what each column of text can be compared with, beside the training rows."""
+    references: References = []
+    for column, lexicon in enumerate(training.encoder.lexicons):
+        match = match_references(training, column, lexicon)
+        references.append({} if match is None else {_COSINE: match})
+    if training.examples is not None:
+        # Their own prior is left behind, so that they do not count as frequencies.
+        fitted = training.on_examples().fit(Auto()).evidence
+        for own in fitted.texts if isinstance(fitted, StackedEvidence) else ():
+            references[own.column][_MODEL] = own
+    return references
 
 
 def _unchanged(rows: AnyRows) -> AnyRows:
     return rows
 
 
-def _choose_learners(training: Training, with_skills: bool) -> Learners:
+def _choose_learners(training: Training, references: References, with_skills: bool) -> Learners:
     links, encoder, learners = training.links, training.encoder, Learners()
     if encoder["numbers"].columns:
         design = Design.of(encoder, _MOST_LEVELS)
@@ -136,6 +240,11 @@ def _choose_learners(training: Training, with_skills: bool) -> Learners:
     for kind, learner in (("levels", LevelLearner), ("skills", SkillLearner))[: 1 + with_skills]:
         if sum((tokeniser := Tokeniser.of(encoder, kind == "skills")).sizes):
             learners[kind] = learner(links, tokeniser)
+    for at, (column, lexicon) in enumerate(
+        zip(encoder["text"].columns, encoder.lexicons, strict=True)
+    ):
+        if len(lexicon):
+            learners[f"text {at}"] = TextLearner(links, at, column.name, lexicon, references[at])
     return learners
 
 
@@ -155,12 +264,14 @@ def _hold_out(
     learners: Learners, sums: _Sums, statistics: FoldStatistics, fold: Array
 ) -> list[HeldOut]:
     """Score folds of the sample, each by what all the other training rows say."""
-    n_folds = min(_N_FOLDS, -(-_ENOUGH_ROWS * _N_FOLDS // len(fold)))
+    # Text can tell a code that no row had, so such codes are judged too. Its folds cost more.
+    has_text = any(isinstance(own, TextLearner) for own in learners.values())
+    n_folds = min(_N_FOLDS, -(-_ENOUGH_ROWS // (5 if has_text else 1) * _N_FOLDS // len(fold)))
 
     def score_fold(number: int) -> HeldOut | None:
         held = statistics.sample.take(np.flatnonzero(fold == number))
         rest = statistics.without(fold == number)
-        cases = rest.as_batch(held, _MOST_PAIRS // n_folds)
+        cases = rest.as_batch(held, _MOST_PAIRS // n_folds, untrained=has_text)
         if not cases.n_distinct or not learners:
             return None
         own = {kind: whole - learners[kind].sums(held) for kind, whole in sums.by_kind.items()}
@@ -171,7 +282,7 @@ def _hold_out(
         terms = np.zeros((len(bases), batch.start[-1]))
         for base, term in zip(bases, terms, strict=True):
             base.add(batch, rows, np.ones(len(batch), bool), term)
-        log_prior = batch.per_pair(np.where(rest.is_trained, rest.log_prior, -np.inf))
+        log_prior = batch.per_pair(np.where(rest.is_trained | has_text, rest.log_prior, -np.inf))
         # A row that several groups share counts once in all.
         weight = rows.weight * cases.n_distinct / rows.weight.sum()
         return HeldOut(log_prior, terms, batch.start, cases.true_pair, weight, rows.unit)

@@ -59,10 +59,16 @@ class FoldStatistics:
     def log_prior(self) -> Array:
         return np.log(self.links.shares(self.class_weight[self.links.label] + PSEUDOCOUNT))
 
-    def as_batch(self, rows: LabelledRows, most_pairs: int) -> LabelledBatch:
-        """Take the first rows of trained classes, up to `most_pairs` candidates in all."""
-        links, is_wanted = self.links, self.has_model & self.is_telling
-        usable = np.flatnonzero(self.class_rows[rows.label] > 0)
+    def as_batch(
+        self, rows: LabelledRows, most_pairs: int, untrained: bool = False
+    ) -> LabelledBatch:
+        """Take the first rows, up to `most_pairs` candidates in all.
+
+        Classes and groups that are `untrained` take part only if that is asked for.
+        """
+        links = self.links
+        is_wanted = (links.size > 1 if untrained else self.has_model) & self.is_telling
+        usable = np.flatnonzero((self.class_rows[rows.label] > 0) | untrained)
         by_class = np.bincount(links.label, (links.size * is_wanted)[links.group], links.n_classes)
         n_rows = np.searchsorted(np.cumsum(by_class[rows.label[usable]]), most_pairs, "right")
         member, link = links.memberships(rows.label[usable[: max(int(n_rows), 1)]], is_wanted)
@@ -130,5 +136,6 @@ def _copy_keys(rows: LabelledRows, own_keys: Array) -> Array:
     """
     evidence = rows.evidence_keys()
     n_items = rows.numbers.shape[1] + rows.levels.shape[1] + rows.skills.sizes
+    n_items = sum((own.sizes for own in rows.texts), n_items)
     is_varied = np.count_nonzero(np.diff(np.sort(evidence))) >= _VARIED
     return np.where(is_varied & (n_items >= _DETAILED), evidence, own_keys)

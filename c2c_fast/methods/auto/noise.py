@@ -61,7 +61,9 @@ class EvidenceNoise:
         links, margins, mass = training.links, training.margins, posterior.mass
         waves = [margins.dual] if links.dual_coded else [margins.dual, margins.targets]
         worth = sum(wave.rows.sum() / wave.scale.design_effect for wave in waves if wave)
-        rows = training.class_weight / training.class_weight.sum() * worth / posterior.clustering
+        rows = (
+            ratio(training.class_weight, training.class_weight.sum()) * worth / posterior.clustering
+        )
         lasting = np.zeros(links.n_classes)
         lasting[links.label] = _MISFIT + _DRIFT_PART * posterior.drift[links.code]
         error = 1 / (rows + _BORROWED_ROWS) + lasting
@@ -94,6 +96,6 @@ def _describe_classes(sample: LabelledRows, design: Design, n_classes: int) -> t
     overall = ratio((sums.mean * sums.rows).sum(axis=0), sums.rows.sum(axis=0))
     means = (sums.mean * sums.rows + overall) / (sums.rows + 1)
     within = np.nan_to_num(values[:_MOST_ROWS] - means[sample.label[:_MOST_ROWS]])
-    sizes, axes = np.linalg.eigh(within.T @ within / len(within))
+    sizes, axes = np.linalg.eigh(within.T @ within / max(len(within), 1))
     # Indicators add up to 1, which leaves directions with no variance at all.
     return means, (axes * ratio(np.ones(len(sizes)), np.sqrt(sizes * (sizes > 1e-3)))) @ axes.T

@@ -20,7 +20,7 @@ from c2c_fast.kernels.sparse import (
     fit_logistic,
     sum_runs,
 )
-from c2c_fast.methods.auto.folds import FoldStatistics
+from c2c_fast.methods.auto.folds import FoldStatistics, LabelledBatch
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.methods.token_tables import (
     Sparse,
@@ -89,17 +89,19 @@ class TokenEvidence:
 
 
 @dataclass(frozen=True, eq=False)
-class _Counts:
+class TokenCounts:
+    """The weight of each class's rows that have each token."""
+
     matrix: Sparse
 
-    def __add__(self, other: "_Counts") -> "_Counts":
-        return _Counts(self.matrix + other.matrix)
+    def __add__(self, other: "TokenCounts") -> "TokenCounts":
+        return TokenCounts(self.matrix + other.matrix)
 
-    def __sub__(self, other: "_Counts") -> "_Counts":
+    def __sub__(self, other: "TokenCounts") -> "TokenCounts":
         rest = self.matrix - other.matrix
         rest.data[rest.data < 1e-9] = 0
         rest.eliminate_zeros()
-        return _Counts(rest)
+        return TokenCounts(rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +116,11 @@ class LevelLearner:
     def sizes(self) -> tuple[int, ...]:
         return self.tokeniser.sizes
 
-    def sums(self, rows: LabelledRows) -> _Counts:
+    def sums(self, rows: LabelledRows) -> TokenCounts:
         tokens = self.tokeniser(rows)
-        return _Counts(count_tokens(tokens, sum(self.sizes), rows, self.links.n_classes))
+        return TokenCounts(count_tokens(tokens, sum(self.sizes), rows, self.links.n_classes))
 
-    def fit(self, sums: _Counts, statistics: FoldStatistics) -> list[TokenEvidence]:
+    def fit(self, sums: TokenCounts, statistics: FoldStatistics) -> list[TokenEvidence]:
         """Return a base learner for each of the `names`."""
         table = table_by_link(sums.matrix, self.links)
         mass = column_totals(table, self.sizes, len(self.links))
@@ -166,7 +168,7 @@ class SkillLearner(LevelLearner):
         "a flattening of the prior",
     )
 
-    def fit(self, sums: _Counts, statistics: FoldStatistics) -> list[TokenEvidence]:
+    def fit(self, sums: TokenCounts, statistics: FoldStatistics) -> list[TokenEvidence]:
         table = table_by_link(sums.matrix, self.links)
         market = sums.matrix.sum(axis=0)
         mass = column_totals(table, self.sizes, len(self.links))
@@ -188,18 +190,33 @@ class SkillLearner(LevelLearner):
         """Fit the sample, with a coefficient for each skill that a class has had."""
         cases = statistics.as_batch(statistics.sample, _MOST_REGRESSION_PAIRS)
         table = table_by_link(self.sums(statistics.sample).matrix, self.links)
-        batch, skills = cases.batch, cases.rows.skills
-        order = batch.by_group(skills.sizes > 0)
+        skills = cases.rows.skills
+        values = np.ones(self.sizes[0]), np.maximum(skills.sizes, 1.0) ** -0.5
 
-        def regress(cost: float) -> TokenEvidence:
-            fitted, intercept = (
-                table._replace(value=np.zeros(len(table.value))),
-                np.zeros(len(self.links)),
-            )
-            own = LogisticCases(
-                order, skills, batch.pairs, cases.true_link, cost * cases.rows.weight
-            )
-            fit_logistic(own, statistics.log_prior, _EPOCHS, fitted, intercept)
+        def fit(cost: float) -> TokenEvidence:
+            fitted, intercept = regress(cases, skills, values, table, statistics.log_prior, cost)
             return self._evidence(fitted, intercept=intercept)
 
-        return map_in_threads(regress, _COSTS)
+        return map_in_threads(fit, _COSTS)
+
+
+def regress(
+    cases: LabelledBatch,
+    tokens: Tokens,
+    values: tuple[Array, Array],
+    entries: TokenTable,
+    log_prior: Array,
+    cost: float,
+) -> tuple[TokenTable, Array]:
+    """Return the coefficients and intercepts of a logistic regression, which may use the `entries`.
+
+    A token's value in a row is the product of two `values`: one per token, and one per row.
+    """
+    table, intercept = (
+        entries._replace(value=np.zeros(len(entries.value))),
+        np.zeros(len(log_prior)),
+    )
+    order, weight = cases.batch.by_group(tokens.sizes > 0), cases.rows.weight
+    own = LogisticCases(order, tokens, cases.batch.pairs, cases.true_link, cost * weight, *values)
+    fit_logistic(own, log_prior, _EPOCHS, table, intercept)
+    return table, intercept

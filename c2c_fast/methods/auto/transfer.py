@@ -27,7 +27,7 @@ from c2c_fast.methods.scorer import Batch
 from c2c_fast.methods.token_tables import Sparse, count_tokens, token_columns
 from c2c_fast.priors.margins import Prior
 
-_LEAST_ROWS = 50
+_LEAST_ROWS, _COMPARED_ROWS = 50, 10_000
 # A column is on another scale if most of it is out of range, or if both of its ends have moved the
 # same way by this many standard deviations: about equally far, unless this share is out of range.
 _LEAST_SHIFT, _OUT_OF_RANGE = 0.1, 0.1
@@ -233,7 +233,9 @@ def check_transfer(
     training: Training, prior: Prior, sample: LabelledRows, fold: Array, is_one_population: bool
 ) -> Transfer:
     """Compare a sample of the training rows with the rows to be recoded, and note what differs."""
-    rows = training.others()
+    if not training.encoder.only((*FEATURES, "skills", "sector")).columns:
+        return Transfer()
+    rows = training.others(_COMPARED_ROWS)
     if rows is None or len(rows) < _LEAST_ROWS:
         return Transfer()
     rows = rows.take(_pick_by_weight(rows.weight))

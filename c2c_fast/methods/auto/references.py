@@ -1,0 +1,95 @@
+"""Match text to the codes' titles and examples, which needs no labelled rows.
+
+A row's group is known, so its text should fit its own candidates better than the codes next to
+them. How much better shows how far to trust the match. A row with one candidate shows it best.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from c2c_fast.crosswalk.groups import Links
+from c2c_fast.encoding.rows import LabelledRows
+from c2c_fast.encoding.words import Lexicon
+from c2c_fast.kernels.pairs import Pairs, offsets, owners, ranges, safe_log, softmax
+from c2c_fast.methods.auto.text import TextEvidence, cosine_table
+from c2c_fast.methods.base import Training
+from c2c_fast.methods.scorer import Batch
+from c2c_fast.methods.token_tables import Sparse, as_sparse, as_table, count_tokens
+from c2c_fast.priors.margins import Prior
+
+_DECOYS = 3  # on each side of a group's own links
+_FACTORS = np.linspace(0, 2, 21)
+# The factor before the rows are seen, and how many of them that guess is worth.
+_USUAL_FACTOR, _GUESS_ROWS = 1.0, 4
+_ROUNDS, _DAMPING = 15, 0.7
+# Decoys are less alike than true rivals, and shares fitted to the rows themselves flatter them.
+CAUTION = 0.75
+_MOST_PAIRS = 1 << 22
+
+
+def match_references(training: Training, column: int, lexicon: Lexicon) -> TextEvidence | None:
+    """Return the cosine of a row with each code's title and examples, which weigh the same."""
+    links, profiles = training.links, list[Sparse]()
+    n_codes = len(links.targets) + 1
+    if links.targets.titles is not None:
+        titles = lexicon.encode(links.targets.titles.extend_constant(None, 1))
+        profiles.append(as_sparse(titles, len(lexicon)))
+    if (examples := training.examples) is not None:
+        profiles.append(count_tokens(examples.texts[column], len(lexicon), examples, n_codes))
+    if not any(own.nnz for own in profiles):
+        return None
+    lengths = (np.sqrt(own.power(2) @ lexicon.idf**2 + 1e-9) for own in profiles)
+    both: Sparse = sum(
+        own.multiply(1 / size[:, None]).tocsr() for own, size in zip(profiles, lengths, strict=True)
+    )
+    table = cosine_table(as_table(both[links.code]), lexicon, len(links))
+    return TextEvidence(column, lexicon, table, np.zeros(len(links)))
+
+
+def weigh_match(match: TextEvidence, rows: LabelledRows, links: Links) -> float:
+    """Return the factor with which the match best tells the rows' own candidates from decoys."""
+    tokens = rows.texts[match.column]
+    first = np.maximum(links.start[rows.label] - _DECOYS, 0)
+    size = np.minimum(links.start[rows.label + 1] + _DECOYS, len(links) - 1) - first
+    pairs, scores = Pairs(first, offsets(size)), np.zeros(size.sum())
+    match.add_tokens(tokens, np.arange(len(rows)), pairs, scores)
+    row, code = owners(pairs.start), links.code[ranges(first, pairs.start)]
+    is_own = links.find(rows.label[row], code) >= 0
+    weight = rows.weight / rows.weight.mean()
+
+    def fit(factor: float) -> float:
+        on_own = np.bincount(row, softmax(factor * scores, pairs.start) * is_own, len(rows))
+        return float(weight @ np.log(on_own + 1e-6) - _GUESS_ROWS * (factor - _USUAL_FACTOR) ** 2)
+
+    return float(max(_FACTORS, key=fit))
+
+
+def estimate_shares(
+    prior: Prior, evidence: Sequence[TextEvidence], rows: LabelledRows, training: Training
+) -> Prior:
+    """Let the rows' own text move the shares, as far as counts leave them open."""
+    links = training.links
+    if training.margins.share is not None:
+        return prior
+    batch = Batch(links, rows.label, lambda: rows, rows.label)
+    scores = np.zeros(batch.start[-1])
+    for own in evidence:
+        own.add(batch, rows, batch.size > 1, scores)
+    weight = np.repeat(rows.weight / rows.weight.mean(), batch.size)
+    # A counted row is worth ten whose code is guessed.
+    worth = (links.size + 10 * links.sum_by_group(training.margins.counts))[links.group]
+    moved = np.zeros(len(links))
+    for _ in range(_ROUNDS):
+        probability = softmax(scores + batch.per_pair(prior.log + moved), batch.start)
+        guessed = np.bincount(batch.link, probability * weight, len(links))
+        moved = _DAMPING * safe_log(worth + guessed / (prior.probability + 1e-300))
+    return replace(prior, probability=softmax(prior.log + CAUTION * moved, links.start))
+
+
+def within_bounds(rows: LabelledRows, links: Links) -> LabelledRows:
+    """Take the first rows that have text, up to a number of pairs."""
+    has_text = np.flatnonzero(sum(own.sizes for own in rows.texts))
+    n_pairs = np.cumsum(links.size[rows.label[has_text]] + 2 * _DECOYS)
+    return rows.take(has_text[n_pairs <= _MOST_PAIRS])
