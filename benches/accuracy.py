@@ -1,7 +1,7 @@
 """How near the truth the weights are, beside cat2cat, the centroid rules and logistic regression.
 
-The optional argument is a folder of real data, with `dual/gss_1980_2010.parquet` and the two files
-of `skills/`. Without it, only the sample survey and simulated waves are used.
+The optional argument is a folder of real data, with `dual/gss_1980_2010.parquet` and the files of
+`skills/` and `text/`. Without it, only the sample survey and simulated waves are used.
 """
 
 import sys
@@ -13,7 +13,7 @@ import polars as pl
 from sklearn.linear_model import LogisticRegression
 
 import c2c_fast as c2c
-from benches import peers
+from benches import peers, text
 from benches.simulate import survey
 from c2c_fast.evaluate.text import number
 from c2c_fast.methods.centroid import DISTANCES
@@ -154,6 +154,9 @@ def main():
         skill_sets(folder)
     sample_survey()
     drift_and_noise()
+    for folder in map(Path, sys.argv[1:]):
+        print()
+        text.show_accuracy(folder)
 
 
 if __name__ == "__main__":

@@ -102,11 +102,9 @@ def fasttext_probabilities(links, train, rows, epochs, rate):
         pairs["index"].to_numpy(),
     )
     scores = np.einsum("ij,ij->i", vectors[row], model.get_output_matrix()[label])
-    p = pl.Series(np.where(label >= 0, np.exp(scores.astype(float)), 1e-300))
-    shares = pairs.select(p=p / pl.lit(p).sum().over("index") + 1e-3)
-    return (
-        shares.select(pl.col("p") / pl.col("p").sum().over(pairs["index"])).to_series().to_numpy()
-    )
+    p = np.where(label >= 0, np.exp(scores.astype(float)), 1e-300)
+    p = p / np.bincount(row, p)[row] + 1e-3
+    return p / np.bincount(row, p)[row]
 
 
 def with_candidates(links, rows):

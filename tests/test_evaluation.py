@@ -190,7 +190,7 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(two_classes, tmp_path
     parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
     parser.handle_data = texts.append
     parser.feed((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert tags.count("svg") == 4
+    assert tags.count("svg") == 5
     assert not {"script", "img", "link", "src", "href"} & set(tags)
     assert odd in texts
     assert report._repr_html_().startswith("<iframe sandbox")

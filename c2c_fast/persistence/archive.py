@@ -20,7 +20,7 @@ from c2c_fast.persistence.schema import FORMAT, build_model, describe_model
 from c2c_fast.version import __version__
 
 _MANIFEST = "manifest.json"
-_DTYPES = ("<f4", "<f8", "<i4", "<i8")
+_DTYPES = ("<f4", "<f8", "<i4", "<i8", "<u8")
 
 
 def write_model_file(model: ModelState, path: str | os.PathLike[str]) -> None:

@@ -153,3 +153,11 @@ def test_titles_levels_and_unlisted_codes(spark):
     totals = gathered(c2c_spark.totals(model, rows, level=1)).sort("g_new_c2c")
     assert totals.rows() == [("2", None, 2), ("3", None, 1)]
     assert gathered(c2c_spark.estimate(model, rows))["title_c2c"][0] == "Moved"
+
+
+def test_text_and_top_equal_one_machines(spark):
+    train, rows = (own.with_columns(job=pl.col("skills").list.join(" ")) for own in (TRAIN, ROWS))
+    recoder = c2c.Recoder(crosswalk=CROSSWALK, text="job")
+    fitted = c2c_spark.fit(recoder, distribute(spark, train), distribute(spark, rows))
+    found = gathered(c2c_spark.apply(fitted, distribute(spark, rows), "predict", top=2))
+    assert_frame_equal(found.sort("id", "rank_c2c"), recoder.fit(train, rows).predict(rows, top=2))

@@ -17,13 +17,7 @@ from c2c_fast.methods.auto.folds import FoldStatistics, Sample
 from c2c_fast.methods.auto.noise import EvidenceNoise
 from c2c_fast.methods.auto.numbers import AnyRows, NumberLearner, RankScale
 from c2c_fast.methods.auto.profiles import LevelLearner, SkillLearner, Tokeniser
-from c2c_fast.methods.auto.references import (
-    CAUTION,
-    estimate_shares,
-    match_references,
-    weigh_match,
-    within_bounds,
-)
+from c2c_fast.methods.auto.references import COSINE, MODEL, References, match_references, match_text
 from c2c_fast.methods.auto.stacking import HeldOut, fit_stacking
 from c2c_fast.methods.auto.text import TextEvidence, TextLearner
 from c2c_fast.methods.auto.transfer import check_transfer
@@ -44,9 +38,7 @@ _FEW_ROWS = 300
 # The built-in ones by the field of `StackedEvidence` that each fills, and users' by their place.
 # All have `names`, `fit` and `combine`, and the built-in ones `sums`.
 Learners = dict[str | int, Any]
-# Per column of text: the scores that titles and examples give, by their name in the notes.
-References = list[dict[str, TextEvidence]]
-_COSINE, _MODEL = "a match of titles or examples", "a model of the examples"
+_DOUBT = "less trust in titles or examples"
 
 
 @dataclass(frozen=True)
@@ -87,27 +79,35 @@ class Auto(Method):
         return [self, *(own for learner in self.learners for own in learner.components())]
 
     def fit(self, training: Training) -> Scorer:
-        prior, note = training.prior("auto", self.drift), training.margins.note
-        references, stacked = _references(training), None
-        remark = f"auto's weights come from {prior.origin}."
-        links = training.links
-        n_telling = training.class_rows[
-            np.unique(links.label[training.has_model[links.group]])
-        ].sum()
-        is_matched = any(references) and n_telling < _FEW_ROWS
+        prior, links = training.prior("auto", self.drift), training.links
+        references, matched = _references(training), tuple[TextEvidence, ...]()
+        n_telling = training.class_rows[np.unique(links.label[training.has_model[links.group]])]
+        if is_matched := any(references) and n_telling.sum() < _FEW_ROWS:
+            prior, matched = match_text(training, prior, references, self.sample_rows)
+            # The few training rows can still take some of that trust back.
+            references = [{} for _ in references]
+            for own in matched:
+                references[own.column][_DOUBT] = TextEvidence.summed([own], [-1])
         if training.encoder.only(READS).columns and training.has_model.any():
-            weighed: References = [{} for _ in references] if is_matched else references
-            stacked, remark = self._stack(training, prior, weighed)
-        if stacked or not is_matched:
-            note(remark)
-        return (
-            self._match(training, prior, references, stacked)
-            if is_matched
-            else Scorer(prior, stacked)
-        )
+            stacked, remark = self._stack(training, prior, references, matched)
+            training.margins.note(remark)
+        elif is_matched:
+            none = training.encoder.encode(pl.DataFrame(schema=training.encoder.columns))
+            sample = LabelledRows.of(none, np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+            stacked = StackedEvidence(
+                RankScale.of(sample.numbers), noise=_noise(training, prior, sample)
+            )
+        else:
+            training.margins.note(f"auto's weights come from {prior.origin}.")
+            return Scorer(prior)
+        return Scorer(prior, replace(stacked, texts=stacked.texts + matched))
 
     def _stack(
-        self, training: Training, prior: Prior, references: References
+        self,
+        training: Training,
+        prior: Prior,
+        references: References,
+        matched: Sequence[TextEvidence],
     ) -> tuple[StackedEvidence, str]:
         """Weigh the base learners on held-out training rows. Also say in words what came of it."""
         seed, most_rows = training.seed, self.sample_rows
@@ -126,7 +126,7 @@ class Auto(Method):
             statistics = FoldStatistics(
                 training.links, training.class_rows, training.class_weight, sample, groups
             )
-            held_out = _hold_out(learners, sums, statistics, fold)
+            held_out = _hold_out(learners, sums, statistics, fold, matched)
             weights, before, after = fit_stacking(held_out) if held_out else (np.zeros(0), 0, 0)
             if weights.any():
                 break
@@ -163,51 +163,6 @@ class Auto(Method):
             texts=tuple(part for part in parts.values() if isinstance(part, TextEvidence)),
         ), remark
 
-    def _match(
-        self,
-        training: Training,
-        prior: Prior,
-        references: References,
-        stacked: StackedEvidence | None,
-    ) -> Scorer:
-        """Go by titles and examples, where training rows are too few to weigh them."""
-        links, rows = training.links, training.others(self.sample_rows)
-        rows = None if rows is None else within_bounds(rows, links)
-        texts, factors = [], []
-        for own in filter(None, references):
-            factor = weigh_match(own[_COSINE], rows, links) if rows else 1.0
-            # A model of the examples has its own scale. Several columns say much the same.
-            part, factor = (
-                (own[_MODEL], min(factor, 1)) if _MODEL in own else (own[_COSINE], factor)
-            )
-            factors.append(factor / math.sqrt(len(references)))
-            texts.append(part)
-
-        def weighted(caution: float) -> tuple[TextEvidence, ...]:
-            both = zip(texts, factors, strict=True)
-            return tuple(
-                TextEvidence.summed([own], [caution * factor]) for own, factor in both if factor
-            )
-
-        if rows:
-            prior = estimate_shares(prior, weighted(1), rows, training)
-        if stacked is None:
-            none = training.encoder.encode(pl.DataFrame(schema=training.encoder.columns))
-            sample = LabelledRows.of(none, np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
-            stacked = StackedEvidence(
-                RankScale.of(sample.numbers), noise=_noise(training, prior, sample)
-            )
-        judged = (
-            f"as far as {counted(len(rows), 'row')} to be recoded bear it out"
-            if rows
-            else "at a usual strength; pass `apply_to` to have that measured"
-        )
-        training.margins.note(
-            f"auto starts from {prior.origin}, and matches the text to the codes' titles or "
-            f"examples, {judged} (factor {', '.join(f'{own:.2f}' for own in factors)})."
-        )
-        return Scorer(prior, replace(stacked, texts=stacked.texts + weighted(CAUTION)))
-
 
 def _noise(training: Training, prior: Prior, sample: LabelledRows) -> EvidenceNoise | None:
     return EvidenceNoise.of(training, prior, sample, Design.of(training.encoder, _MOST_LEVELS))
@@ -218,12 +173,12 @@ def _references(training: Training) -> References:
     references: References = []
     for column, lexicon in enumerate(training.encoder.lexicons):
         match = match_references(training, column, lexicon)
-        references.append({} if match is None else {_COSINE: match})
+        references.append({} if match is None else {COSINE: match})
     if training.examples is not None:
         # Their own prior is left behind, so that they do not count as frequencies.
         fitted = training.on_examples().fit(Auto()).evidence
         for own in fitted.texts if isinstance(fitted, StackedEvidence) else ():
-            references[own.column][_MODEL] = own
+            references[own.column][MODEL] = own
     return references
 
 
@@ -261,9 +216,13 @@ class _Sums:
 
 
 def _hold_out(
-    learners: Learners, sums: _Sums, statistics: FoldStatistics, fold: Array
+    learners: Learners,
+    sums: _Sums,
+    statistics: FoldStatistics,
+    fold: Array,
+    matched: Sequence[TextEvidence],
 ) -> list[HeldOut]:
-    """Score folds of the sample, each by what all the other training rows say."""
+    """Score folds of the sample, each by what the other training rows say beyond `matched`."""
     # Text can tell a code that no row had, so such codes are judged too. Its folds cost more.
     has_text = any(isinstance(own, TextLearner) for own in learners.values())
     n_folds = min(_N_FOLDS, -(-_ENOUGH_ROWS // (5 if has_text else 1) * _N_FOLDS // len(fold)))
@@ -283,6 +242,8 @@ def _hold_out(
         for base, term in zip(bases, terms, strict=True):
             base.add(batch, rows, np.ones(len(batch), bool), term)
         log_prior = batch.per_pair(np.where(rest.is_trained | has_text, rest.log_prior, -np.inf))
+        for match in matched:
+            match.add(batch, rows, np.ones(len(batch), bool), log_prior)
         # A row that several groups share counts once in all.
         weight = rows.weight * cases.n_distinct / rows.weight.sum()
         return HeldOut(log_prior, terms, batch.start, cases.true_pair, weight, rows.unit)

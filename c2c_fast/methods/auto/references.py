@@ -4,6 +4,7 @@ A row's group is known, so its text should fit its own candidates better than th
 them. How much better shows how far to trust the match. A row with one candidate shows it best.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ import numpy as np
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.encoding.words import Lexicon
+from c2c_fast.errors import counted
 from c2c_fast.kernels.pairs import Pairs, offsets, owners, ranges, safe_log, softmax
 from c2c_fast.methods.auto.text import TextEvidence, cosine_table
 from c2c_fast.methods.base import Training
@@ -25,8 +27,12 @@ _FACTORS = np.linspace(0, 2, 21)
 _USUAL_FACTOR, _GUESS_ROWS = 1.0, 4
 _ROUNDS, _DAMPING = 15, 0.7
 # Decoys are less alike than true rivals, and shares fitted to the rows themselves flatter them.
-CAUTION = 0.75
+_CAUTION = 0.75
 _MOST_PAIRS = 1 << 22
+
+# Per column of text: the scores that titles and examples give, by their name in the notes.
+References = list[dict[str, TextEvidence]]
+COSINE, MODEL = "a match of titles or examples", "a model of the examples"
 
 
 def match_references(training: Training, column: int, lexicon: Lexicon) -> TextEvidence | None:
@@ -48,7 +54,39 @@ def match_references(training: Training, column: int, lexicon: Lexicon) -> TextE
     return TextEvidence(column, lexicon, table, np.zeros(len(links)))
 
 
-def weigh_match(match: TextEvidence, rows: LabelledRows, links: Links) -> float:
+def match_text(
+    training: Training, prior: Prior, references: References, most_rows: int
+) -> tuple[Prior, tuple[TextEvidence, ...]]:
+    """Go by titles and examples, as far as the rows to be recoded bear them out."""
+    links, rows = training.links, training.others(most_rows)
+    rows = None if rows is None else _within_bounds(rows, links)
+    texts, factors = [], []
+    for own in filter(None, references):
+        factor = _weigh_match(own[COSINE], rows, links) if rows else _USUAL_FACTOR
+        # A model of the examples has its own scale. Several columns say much the same.
+        part, factor = (own[MODEL], min(factor, 1)) if MODEL in own else (own[COSINE], factor)
+        factors.append(factor / math.sqrt(len(references)))
+        texts.append(part)
+
+    def weighted(caution: float) -> tuple[TextEvidence, ...]:
+        both = zip(texts, factors, strict=True)
+        return tuple(TextEvidence.summed([own], [caution * f]) for own, f in both if f)
+
+    judged = (
+        f"as far as {counted(len(rows), 'row')} to be recoded bear it out"
+        if rows
+        else "at a usual strength; pass `apply_to` to have that measured"
+    )
+    training.margins.note(
+        f"auto starts from {prior.origin}, and matches the text to the codes' titles or "
+        f"examples, {judged} (factor {', '.join(f'{own:.2f}' for own in factors)})."
+    )
+    if rows:
+        prior = _estimate_shares(prior, weighted(1), rows, training)
+    return prior, weighted(_CAUTION)
+
+
+def _weigh_match(match: TextEvidence, rows: LabelledRows, links: Links) -> float:
     """Return the factor with which the match best tells the rows' own candidates from decoys."""
     tokens = rows.texts[match.column]
     first = np.maximum(links.start[rows.label] - _DECOYS, 0)
@@ -66,7 +104,7 @@ def weigh_match(match: TextEvidence, rows: LabelledRows, links: Links) -> float:
     return float(max(_FACTORS, key=fit))
 
 
-def estimate_shares(
+def _estimate_shares(
     prior: Prior, evidence: Sequence[TextEvidence], rows: LabelledRows, training: Training
 ) -> Prior:
     """Let the rows' own text move the shares, as far as counts leave them open."""
@@ -85,10 +123,10 @@ def estimate_shares(
         probability = softmax(scores + batch.per_pair(prior.log + moved), batch.start)
         guessed = np.bincount(batch.link, probability * weight, len(links))
         moved = _DAMPING * safe_log(worth + guessed / (prior.probability + 1e-300))
-    return replace(prior, probability=softmax(prior.log + CAUTION * moved, links.start))
+    return replace(prior, probability=softmax(prior.log + _CAUTION * moved, links.start))
 
 
-def within_bounds(rows: LabelledRows, links: Links) -> LabelledRows:
+def _within_bounds(rows: LabelledRows, links: Links) -> LabelledRows:
     """Take the first rows that have text, up to a number of pairs."""
     has_text = np.flatnonzero(sum(own.sizes for own in rows.texts))
     n_pairs = np.cumsum(links.size[rows.label[has_text]] + 2 * _DECOYS)
