@@ -84,6 +84,13 @@ def test_scripts_without_spaces_share_their_words():
     assert not (nurse & driver or nothing or null)
 
 
+def test_unknown_words_count_in_a_rows_length():
+    lexicon = Lexicon.of(WordCounts.of(pl.Series(["a", "a", "a"])))
+    # "a" is a word and a run of 3 with its spaces. So is "z", and they make a pair.
+    scale = lexicon.scale(lexicon.encode(pl.Series(["a", "a z"])))
+    assert_allclose(scale**-2, [2, 2 + 3 * (1 + np.log(4)) ** 2])
+
+
 def test_a_huge_cell_is_cut():
     assert tokens_of("ab " * 2000 + "nurse" * 2_000_000)[0] == tokens_of("ab " * 1333 + "a")[0]
 
@@ -161,6 +168,16 @@ class TestWithoutLabels:
         model = self.fit(crosswalk=CROSSWALK, examples=lopsided)
         assert judged(model, ROWS)["accuracy"] > 0.72
         assert shares(model, {"code": LINKS["old"][::3], "job": None}, "auto")[2::3].mean() < 0.3
+
+    def test_published_shares_stand(self):
+        published = c2c.Crosswalk(TITLED.pairs.with_columns(rate=1 / 3), share="rate")
+        assert_allclose(
+            shares(self.fit(crosswalk=published), {"code": ["G00"], "job": None}, "auto"), 1 / 3
+        )
+
+    def test_examples_show_how_often_words_mislead(self):
+        model = self.fit(crosswalk=CROSSWALK, examples=answers(1500, 2).select("job", code="truth"))
+        assert judged(model, ROWS)["log_loss"] < 0.8
 
     def test_a_few_labelled_rows_show_that_titles_can_mislead(self):
         few, none = (judged(self.fit(train=own), ROWS) for own in (TRAIN[:60], None))
