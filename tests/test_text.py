@@ -183,6 +183,16 @@ class TestWithoutLabels:
         few, none = (judged(self.fit(train=own), ROWS) for own in (TRAIN[:60], None))
         assert few["log_loss"] < none["log_loss"] - 0.2
 
+    def test_training_rows_without_text_leave_it_to_the_titles(self):
+        model = self.fit(train=TRAIN.with_columns(job=None))
+        assert judged(model, ROWS)["accuracy"] > 0.74
+
+    def test_evidence_that_needs_labels_is_named(self):
+        recoder = c2c.Recoder(crosswalk=TITLED, text="job", features="age")
+        assert "cannot use 'age'" in recoder.fit(apply_to=ROWS.with_columns(age=30)).notes[-1]
+        with pytest.raises(c2c.InputError, match="coding index, as `train`"):
+            c2c.Recoder(None, "code", text="job").fit(examples=TRAIN)
+
     def test_titles_help_codes_that_training_lacks(self):
         few = TRAIN[:500]
         plain, titled = (self.fit(crosswalk=own, train=few) for own in (CROSSWALK, TITLED))

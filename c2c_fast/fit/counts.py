@@ -178,6 +178,11 @@ def _sum_classes(
 
 
 def _learn_links(settings: Settings, tally: pl.DataFrame, has_dual: bool) -> Links:
+    if not has_dual and settings.source is None:
+        raise InputError(
+            f"With source=None the codes come from training rows, but none has a "
+            f"{settings.target!r}. Pass labelled rows, or a coding index, as `train`."
+        )
     if not has_dual:
         raise InputError(
             f"With no crosswalk, candidates come from training rows that carry both "

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.rows import LabelledRows
-from c2c_fast.errors import InputError, counted, require_integer, require_number
+from c2c_fast.errors import InputError, counted, listed, require_integer, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.methods.auto.classifiers import ClassifierLearner
 from c2c_fast.methods.auto.evidence import READS, StackedEvidence
@@ -79,26 +79,33 @@ class Auto(Method):
         return [self, *(own for learner in self.learners for own in learner.components())]
 
     def fit(self, training: Training) -> Scorer:
-        prior, links = training.prior("auto", self.drift), training.links
+        prior, note = training.prior("auto", self.drift), training.margins.note
         references, matched = _references(training), tuple[TextEvidence, ...]()
-        n_telling = training.class_rows[np.unique(links.label[training.has_model[links.group]])]
-        if is_matched := any(references) and n_telling.sum() < _FEW_ROWS:
-            prior, matched = match_text(training, prior, references, self.sample_rows)
-            # The few training rows can still take some of that trust back.
-            references = [{} for _ in references]
-            for own in matched:
-                references[own.column][_DOUBT] = TextEvidence.summed([own], [-1])
-        if training.encoder.only(READS).columns and training.has_model.any():
-            stacked, remark = self._stack(training, prior, references, matched)
-            training.margins.note(remark)
-        elif is_matched:
+        columns = training.encoder.only(READS).columns
+        if can_stack := bool(columns) and training.has_model.any():
+            drawn = training.summed(lambda rows: Sample.of(rows, training.seed, self.sample_rows))
+            sample, fold = drawn.shuffled(training.seed, _N_FOLDS)
+        else:
             none = training.encoder.encode(pl.DataFrame(schema=training.encoder.columns))
             sample = LabelledRows.of(none, np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
-            stacked = StackedEvidence(
-                RankScale.of(sample.numbers), noise=_noise(training, prior, sample)
-            )
+        if any(unweighed := _unweighed(references, sample, training)):
+            prior, matched = match_text(training, prior, unweighed, self.sample_rows)
+            references = [
+                {} if own else kept for own, kept in zip(unweighed, references, strict=True)
+            ]
+            for own in matched:  # The few training rows can still take some of that trust back.
+                references[own.column][_DOUBT] = TextEvidence.summed([own], [-1])
+        if can_stack:
+            stacked = self._stack(training, prior, (sample, fold), references, matched)
+        elif any(unweighed):
+            if unused := [
+                own for own in columns if own not in training.encoder.only(["text"]).columns
+            ]:
+                note(f"With no labelled rows to learn from, auto cannot use {listed(unused)}.")
+            noise = _noise(training, prior, sample)
+            stacked = StackedEvidence(RankScale.of(sample.numbers), noise=noise)
         else:
-            training.margins.note(f"auto's weights come from {prior.origin}.")
+            note(f"auto's weights come from {prior.origin}.")
             return Scorer(prior)
         return Scorer(prior, replace(stacked, texts=stacked.texts + matched))
 
@@ -106,13 +113,12 @@ class Auto(Method):
         self,
         training: Training,
         prior: Prior,
+        folded: tuple[LabelledRows, Array],
         references: References,
         matched: Sequence[TextEvidence],
-    ) -> tuple[StackedEvidence, str]:
-        """Weigh the base learners on held-out training rows. Also say in words what came of it."""
-        seed, most_rows = training.seed, self.sample_rows
-        drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
-        sample, fold = drawn.shuffled(seed, _N_FOLDS)
+    ) -> StackedEvidence:
+        """Weigh the base learners on held-out training rows, and note what came of it."""
+        (sample, fold), note = folded, training.margins.note
         transfer = check_transfer(training, prior, sample, fold, self.drift != math.inf)
         adapt = transfer.of_training or _unchanged
         scale = RankScale.of((sample := adapt(sample)).numbers)
@@ -138,13 +144,12 @@ class Auto(Method):
         tuned_on = f"a sample of {len(sample):,} of " if len(sample) < n_rows else ""
         tested = f"cross-validation on {tuned_on}the {counted(n_rows, 'training row')}"
         if not weights.any():
-            return (
-                evidence,
-                f"auto's weights come from {prior.origin}. In {tested}, the evidence did not help.",
-            )
+            subject = "further evidence" if matched else "the evidence"
+            note(f"auto's weights come from {prior.origin}. In {tested}, {subject} did not help.")
+            return evidence
         names = [name for learner in learners.values() for name in learner.names]
         terms = [f"{name} ({f:.2f})" for name, f in zip(names, weights, strict=True) if f]
-        remark = (
+        note(
             f"auto starts from {prior.origin}, and adds with these factors: {', '.join(terms)}. "
             f"In {tested}, that took the log loss from {before:.3f} to {after:.3f}."
         )
@@ -161,7 +166,7 @@ class Auto(Method):
             skills=skills,
             classifiers=tuple(part for kind, part in parts.items() if kind not in built_in),
             texts=tuple(part for part in parts.values() if isinstance(part, TextEvidence)),
-        ), remark
+        )
 
 
 def _noise(training: Training, prior: Prior, sample: LabelledRows) -> EvidenceNoise | None:
@@ -180,6 +185,16 @@ def _references(training: Training) -> References:
         for own in fitted.texts if isinstance(fitted, StackedEvidence) else ():
             references[own.column][MODEL] = own
     return references
+
+
+def _unweighed(references: References, sample: LabelledRows, training: Training) -> References:
+    """Keep the references of the columns that too few training rows with a choice have text in."""
+    links = training.links
+    has_choice = np.isin(sample.label, links.label[training.has_model[links.group]])
+    return [
+        own if np.count_nonzero(tokens.sizes * has_choice) < _FEW_ROWS else {}
+        for own, tokens in zip(references, sample.texts, strict=True)
+    ]
 
 
 def _unchanged(rows: AnyRows) -> AnyRows:

@@ -75,7 +75,7 @@ def match_text(
     judged = (
         f"as far as {counted(len(rows), 'row')} to be recoded bear it out"
         if rows
-        else "at a usual strength; pass `apply_to` to have that measured"
+        else "at a usual strength; rows with text in `apply_to` would measure it"
     )
     training.margins.note(
         f"auto starts from {prior.origin}, and matches the text to the codes' titles or "
