@@ -71,6 +71,7 @@ def test_tokens_are_scikit_learns_words_pairs_and_n_grams():
         ("ΟΔΗΓΟΣ", "οδηγοσ"),
         ("ＩＴ\xa0support", "it support"),  # noqa: RUF001
         ("İşçi", "işçi"),
+        ("خَبَّاز", "خباز"),
     ],
 )
 def test_case_and_unicode_form_do_not_matter(one, other):
@@ -139,6 +140,59 @@ def test_other_methods_read_it_beside_skills(method):
     assert judged(recoder.fit(train), rows, "m")["accuracy"] > 0.68
 
 
+class TestTwoTrades:
+    TRADES = c2c.Crosswalk(
+        {
+            "old": list("AABB"),
+            "new": list("abcd"),
+            "new_title": ["Baker", "Plumber", "Nurse", "Teacher"],
+        }
+    )
+
+    def predict(self, jobs, train=None, text="job", **data):
+        rows = pl.DataFrame({"code": "A", "job": jobs, "blank": ""})
+        return c2c.Recoder(crosswalk=self.TRADES, text=text).fit(train, rows, **data).predict(rows)
+
+    @pytest.mark.parametrize("n_others", [0, 100, 400])
+    def test_examples_count_beside_titles(self, n_others):
+        jobs, others = ["bread maker", "pipe fitter"], ["ward", "school"] * n_others
+        index = {"job": jobs + others, "code": ["a", "b"] + ["c", "d"] * n_others}
+        best = self.predict(jobs, examples=index)
+        assert best["g_new_c2c"].to_list() == ["a", "b"]
+        assert best["confidence_c2c"].min() > 0.9
+
+    def test_titles_serve_a_group_that_training_lacks(self):
+        train = {"job": ["ward", "school"] * 500, "code": ["c", "d"] * 500}
+        best = self.predict(["baker", "plumber"], train)
+        assert best["g_new_c2c"].to_list() == ["a", "b"]
+        assert best["confidence_c2c"].min() > 0.9
+
+    def test_rows_like_no_title_do_not_follow_the_few_that_are(self):
+        assert self.predict(["baker"] * 100 + ["pipes"] * 900)["confidence_c2c"][-1] < 0.6
+
+    def test_rows_of_one_group_leave_its_shares_equal(self):
+        soc, rows = (
+            c2c.Crosswalk.official("us_soc2010", "us_soc2018"),
+            {"code": ["29-1069"] * 2000, "job": "zzz"},
+        )
+        model = c2c.Recoder(crosswalk=soc, text="job").fit(apply_to=rows)
+        assert_allclose(shares(model, rows, "auto"), 1 / 8)
+
+    def test_an_index_whose_entries_share_no_word_is_still_matched(self):
+        words = [
+            "".join(own) for own in np.random.default_rng(0).choice(list("abcdefghik"), (800, 9))
+        ]
+        best = self.predict(
+            words[:400], examples={"job": words, "code": ["a", "b"] * 200 + ["c", "d"] * 200}
+        )
+        assert best["g_new_c2c"].to_list() == ["a", "b"] * 200
+
+    def test_an_empty_column_changes_nothing(self):
+        assert_frame_equal(
+            *(self.predict(["bak", "plum"], text=own) for own in ("job", ["job", "blank"]))
+        )
+
+
 class TestWithoutLabels:
     def fit(self, rows=ROWS, crosswalk=TITLED, **data):
         return c2c.Recoder(crosswalk=crosswalk, text="job").fit(apply_to=rows, **data)
@@ -189,7 +243,9 @@ class TestWithoutLabels:
 
     def test_evidence_that_needs_labels_is_named(self):
         recoder = c2c.Recoder(crosswalk=TITLED, text="job", features="age")
-        assert "cannot use 'age'" in recoder.fit(apply_to=ROWS.with_columns(age=30)).notes[-1]
+        model = recoder.fit(apply_to=(rows := ROWS.with_columns(age=pl.lit("young"))))
+        assert "cannot use 'age'" in model.notes[0]
+        assert judged(model, rows)["accuracy"] > 0.74
         with pytest.raises(c2c.InputError, match="coding index, as `train`"):
             c2c.Recoder(None, "code", text="job").fit(examples=TRAIN)
 
@@ -203,6 +259,8 @@ class TestWithoutLabels:
         [
             ({"crosswalk": CROSSWALK}, "titles or `examples`"),
             ({"examples": {"job": ["a"], "code": ["G00"]}}, "No example has a code"),
+            ({"examples": {"job": [""], "code": ["N00"]}}, "No example has any text"),
+            ({"rows": ROWS.drop("job")}, "no column 'job'"),
             ({"examples": {"title": ["a"], "code": ["N00"]}}, "no column 'job'"),
             ({"rows": ROWS, "train": TRAIN.with_columns(job=1)}, "named as `text`, is Int"),
         ],

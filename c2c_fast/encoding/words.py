@@ -22,6 +22,8 @@ _BYTES_AT_ONCE = 1 << 18  # so that their hashes stay in the cache
 _UNKNOWN_SLOTS = 1 << 12
 # What lower case leaves unequal: a Turkish dot, a final sigma, a sharp s; and unseen marks.
 _FOLDED = {"i\u0307": "i", "\u03c2": "\u03c3", "\xdf": "ss", "\xad": "", "\u200b": ""}
+# Arabic and Hebrew vowel marks, which most writers leave out.
+_FOLDED |= dict.fromkeys(map(chr, [0x640, *range(0x64B, 0x653), *range(0x5B0, 0x5BE)]), "")
 
 
 def normalise(values: pl.Series) -> pl.Series:

@@ -48,6 +48,8 @@ def read_examples(examples: Table, settings: Settings, links: Links) -> Examples
             "codes that rows get: check `direction`."
         )
     texts = pl.concat([column_of(table, name).cast(pl.String).filter(~is_stray) for name in names])
+    if not texts.str.contains(r"\w").any():
+        raise InputError(f"No example has any text in {listed(names)}. Check those columns.")
     extent = f"{is_stray.sum():,} of {counted(len(code), 'example')}"
     note = f"{extent} have a code that is no candidate: {strays}."
     return Examples(texts, np.tile(code[~is_stray], len(names)), [note] if is_stray.any() else [])

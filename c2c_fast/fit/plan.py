@@ -11,7 +11,7 @@ import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.crosswalk.pairs import sides
-from c2c_fast.encoding.fields import FIELDS, Encoder
+from c2c_fast.encoding.fields import FIELDS, Encoder, Text
 from c2c_fast.encoding.frames import (
     Schema,
     Table,
@@ -178,6 +178,16 @@ def require_training(settings: Settings, training: Training) -> None:
         )
 
 
+def _keep_text_only(training: Training, apply_to: Source | None) -> None:
+    """With no labelled rows, no other evidence has a meaning."""
+    every, training.encoder = training.encoder.columns, training.encoder.only(["text"])
+    if unused := [name for name in every if name not in training.encoder.columns]:
+        training.margins.note(f"With no labelled rows, the model cannot use {listed(unused)}.")
+    if apply_to is not None:
+        for name in training.encoder.columns:
+            Text.kind_of(apply_to.schema, name)
+
+
 def fit_methods(settings: Settings, training: Training, methods: dict[str, Method]) -> ModelState:
     """Fit the baselines and the given methods."""
     everything = {name: METHODS[name] for name in BASELINES} | methods
@@ -226,12 +236,14 @@ def fit_sources(
     training = prepare_training(
         settings, parts, train.schema, classes, sources, counts, examples=examples
     )
+    require_training(settings, training)
+    if not training.class_rows.any():
+        _keep_text_only(training, apply_to)
     if apply_to is not None and sources is not None:
         sample = functools.partial(
             _sample_others, settings, links, training.encoder, apply_to, sources.scale.weight
         )
         training.others = functools.cache(sample)
-    require_training(settings, training)
     model = replace(fit_methods(settings, training, settings.named_methods), links=links)
     if apply_to is not None and known_totals is not None:
         model = _with_known_totals(

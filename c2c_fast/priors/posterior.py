@@ -173,6 +173,8 @@ def fit_prior(margins: Margins, drift: float | None) -> Prior:
     is_informed = has_targets or margins.dual or (sources and margins.is_share_reversed)
     if share is not None and not is_informed:
         return _published_prior(margins, links.shares(share))
+    if not is_informed:
+        sources = None  # The sizes of groups alone cannot say how they divide.
     if links.is_dead_end.all():
         return Prior(links.shares(np.ones(len(links))), origin="no links")
     # Only measured drift can choose between two readings of the wanted wave.

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from c2c_fast.encoding.rows import LabelledRows
-from c2c_fast.errors import InputError, counted, listed, require_integer, require_number
+from c2c_fast.errors import InputError, counted, require_integer, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.methods.auto.classifiers import ClassifierLearner
 from c2c_fast.methods.auto.evidence import READS, StackedEvidence
@@ -34,6 +34,8 @@ _ENOUGH_ROWS, _MOST_PAIRS = 20_000, 1 << 20
 _MOST_LEVELS = 8
 # Fewer training rows than this cannot say how far to trust titles.
 _FEW_ROWS = 300
+# Rows often repeat an entry of an index, which cross-validation among its entries cannot show.
+_VERBATIM = 0.25
 
 # The built-in ones by the field of `StackedEvidence` that each fills, and users' by their place.
 # All have `names`, `fit` and `combine`, and the built-in ones `sums`.
@@ -81,33 +83,33 @@ class Auto(Method):
     def fit(self, training: Training) -> Scorer:
         prior, note = training.prior("auto", self.drift), training.margins.note
         references, matched = _references(training), tuple[TextEvidence, ...]()
-        columns = training.encoder.only(READS).columns
-        if can_stack := bool(columns) and training.has_model.any():
-            drawn = training.summed(lambda rows: Sample.of(rows, training.seed, self.sample_rows))
-            sample, fold = drawn.shuffled(training.seed, _N_FOLDS)
+        if can_stack := bool(training.encoder.only(READS).columns) and training.has_model.any():
+            sample, fold = self._sample(training)
         else:
             none = training.encoder.encode(pl.DataFrame(schema=training.encoder.columns))
             sample = LabelledRows.of(none, np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
-        if any(unweighed := _unweighed(references, sample, training)):
-            prior, matched = match_text(training, prior, unweighed, self.sample_rows)
+        unweighed = _unweighed(sample, training) if any(references) else []
+        if is_matched := any(own.any() for own in unweighed):
+            prior, matched = match_text(training, prior, references, unweighed, self.sample_rows)
             references = [
-                {} if own else kept for own, kept in zip(unweighed, references, strict=True)
+                {name: each.within(~taken) for name, each in own.items()}
+                for own, taken in zip(references, unweighed, strict=True)
             ]
-            for own in matched:  # The few training rows can still take some of that trust back.
+            for own in matched:  # A few training rows can still take some of that trust back.
                 references[own.column][_DOUBT] = TextEvidence.summed([own], [-1])
         if can_stack:
             stacked = self._stack(training, prior, (sample, fold), references, matched)
-        elif any(unweighed):
-            if unused := [
-                own for own in columns if own not in training.encoder.only(["text"]).columns
-            ]:
-                note(f"With no labelled rows to learn from, auto cannot use {listed(unused)}.")
+        elif is_matched:
             noise = _noise(training, prior, sample)
             stacked = StackedEvidence(RankScale.of(sample.numbers), noise=noise)
         else:
             note(f"auto's weights come from {prior.origin}.")
             return Scorer(prior)
         return Scorer(prior, replace(stacked, texts=stacked.texts + matched))
+
+    def _sample(self, training: Training) -> tuple[LabelledRows, Array]:
+        drawn = training.summed(lambda rows: Sample.of(rows, training.seed, self.sample_rows))
+        return drawn.shuffled(training.seed, _N_FOLDS)
 
     def _stack(
         self,
@@ -179,21 +181,28 @@ def _references(training: Training) -> References:
     for column, lexicon in enumerate(training.encoder.lexicons):
         match = match_references(training, column, lexicon)
         references.append({} if match is None else {COSINE: match})
-    if training.examples is not None:
+    if training.examples is None or len(training.examples) < _FEW_ROWS:
+        return references
+    if (index := training.on_examples()).has_model.any():
         # Their own prior is left behind, so that they do not count as frequencies.
-        fitted = training.on_examples().fit(Auto()).evidence
-        for own in fitted.texts if isinstance(fitted, StackedEvidence) else ():
-            references[own.column][MODEL] = own
+        auto, covered = Auto(), index.has_model[index.links.group]
+        prior = index.prior("auto", None)
+        for own in auto._stack(index, prior, auto._sample(index), _references(index), ()).texts:
+            if own.table.value.any():
+                cosine = references[own.column][COSINE]
+                parts = own.within(covered), cosine.within(covered), cosine.within(~covered)
+                references[own.column][MODEL] = TextEvidence.summed(parts, [1, _VERBATIM, 1])
     return references
 
 
-def _unweighed(references: References, sample: LabelledRows, training: Training) -> References:
-    """Keep the references of the columns that too few training rows with a choice have text in."""
+def _unweighed(sample: LabelledRows, training: Training) -> list[Array]:
+    """Per column of text, mark the links for which training rows cannot weigh the references."""
     links = training.links
-    has_choice = np.isin(sample.label, links.label[training.has_model[links.group]])
+    has_model, has_choice = training.has_model[links.group], links.size[links.group] > 1
+    is_telling = np.isin(sample.label, links.label[has_model])
     return [
-        own if np.count_nonzero(tokens.sizes * has_choice) < _FEW_ROWS else {}
-        for own, tokens in zip(references, sample.texts, strict=True)
+        has_choice & (~has_model | (np.count_nonzero(own.sizes * is_telling) < _FEW_ROWS))
+        for own in sample.texts
     ]
 
 

@@ -49,6 +49,11 @@ class TextEvidence:
         """Add the scores of the tokens alone."""
         add_entries(self.table, order, tokens, pairs, self.lexicon.scale(tokens), out)
 
+    def within(self, chosen: Array) -> "TextEvidence":
+        """Silence it on the links outside a mask."""
+        table = self.table._replace(value=self.table.value * chosen[self.table.owner])
+        return replace(self, table=table, intercept=self.intercept * chosen)
+
     @classmethod
     def summed(cls, parts: Sequence["TextEvidence"], weights: Sequence[float]) -> "TextEvidence":
         """Add some up into one table, each times its weight. A huge one loses its least entries."""
