@@ -14,9 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
+from threadpoolctl import threadpool_limits
 
 import c2c_fast as c2c
 from benches.harness import Table, measure
@@ -52,6 +54,7 @@ def ours(links, train, rows, examples=None):
     return model.expand(rows.select("old", "text"))["wei_auto_c2c"].to_numpy()
 
 
+@threadpool_limits.wrap(limits=1)  # Several threads slow these small fits down.
 def fit_logistic(links, train):
     """Fit a regression per group. Return a function from rows to their pairs' probabilities."""
     words, models = vectoriser(), {}
@@ -101,8 +104,8 @@ def fasttext_probabilities(links, train, rows, epochs, rate):
         pairs["candidate"].replace_strict(labels, default=-1).to_numpy(),
         pairs["index"].to_numpy(),
     )
-    scores = np.einsum("ij,ij->i", vectors[row], model.get_output_matrix()[label])
-    p = np.where(label >= 0, np.exp(scores.astype(float)), 1e-300)
+    every = softmax(vectors @ model.get_output_matrix().T, axis=1)
+    p = np.where(label >= 0, every[row, label], 0) + 1e-5  # the floor of its own `predict`
     p = p / np.bincount(row, p)[row] + 1e-3
     return p / np.bincount(row, p)[row]
 
