@@ -108,8 +108,9 @@ class Auto(Method):
         return Scorer(prior, replace(stacked, texts=stacked.texts + matched))
 
     def _sample(self, training: Training) -> tuple[LabelledRows, Array]:
-        drawn = training.summed(lambda rows: Sample.of(rows, training.seed, self.sample_rows))
-        return drawn.shuffled(training.seed, _N_FOLDS)
+        seed, most_rows = training.seed, self.sample_rows  # Only these may travel to Spark.
+        drawn = training.summed(lambda rows: Sample.of(rows, seed, most_rows))
+        return drawn.shuffled(seed, _N_FOLDS)
 
     def _stack(
         self,
