@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from c2c_fast.errors import (
+    AlarmError,
+    AlarmWarning,
     C2CError,
     C2CWarning,
     FallbackWarning,
@@ -48,6 +50,8 @@ if TYPE_CHECKING:
 __all__ = [
     "KNN",
     "LDA",
+    "AlarmError",
+    "AlarmWarning",
     "Auto",
     "C2CError",
     "C2CWarning",
@@ -119,7 +123,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("datasets", "spark"):
+    if name in ("datasets", "sklearn", "spark"):
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,7 +21,11 @@ class InputError(C2CError, ValueError):
     """An argument, column or file cannot be used as given."""
 
 
-class UnmatchedCodeError(InputError):
+class AlarmError(InputError):
+    """Rows differ grossly from those that a model was made for."""
+
+
+class UnmatchedCodeError(AlarmError):
     """Rows have codes for which there is no candidate."""
 
 
@@ -51,6 +55,10 @@ class C2CWarning(UserWarning):
 
 class UnmatchedWarning(C2CWarning):
     """Rows were kept with a null code."""
+
+
+class AlarmWarning(C2CWarning):
+    """Rows lack evidence that a model expects, or were recoded in spite of an alarm."""
 
 
 class FallbackWarning(C2CWarning):

@@ -9,7 +9,7 @@ from typing import Any, overload
 import polars as pl
 
 from c2c_fast.apply.request import Names, Request
-from c2c_fast.apply.run import apply
+from c2c_fast.apply.run import apply, check
 from c2c_fast.encoding.frames import EagerTable, Table, as_eager, as_frame
 from c2c_fast.errors import counted
 from c2c_fast.evaluate.report import Report
@@ -27,6 +27,9 @@ class Model(ModelState):
     Each verb takes a Polars, pandas, Arrow or DuckDB table and returns a Polars DataFrame; a
     LazyFrame gives a LazyFrame that streams. Rows keep their order and their columns, and none is
     ever dropped. ``method=None`` means the first method listed, or ``freq`` if there is none.
+
+    Rows that differ grossly from those that the model was made for raise `AlarmError`: see `check`.
+    With ``force=True`` that is a warning.
     """
 
     @classmethod
@@ -46,9 +49,11 @@ class Model(ModelState):
         head = f"<Model: {sizes}; methods {', '.join(self.methods)}>"
         return "\n".join([head, *origin, *self.notes])
 
-    def _apply(self, rows: Table, how: str, method: str | None, **options: Any) -> Frame:
+    def _apply(
+        self, rows: Table, how: str, method: str | None, force: bool, **options: Any
+    ) -> Frame:
         request, frame = Request(how, method, **options), as_frame(rows, "rows")
-        return apply(request.step(keeping_rows(self, frame)), frame)
+        return apply(request.step(keeping_rows(self, frame)), frame, force)
 
     @overload
     def expand(
@@ -58,6 +63,7 @@ class Model(ModelState):
         prune: str | None = ...,
         threshold: float = ...,
         method: str | None = ...,
+        force: bool = ...,
     ) -> pl.LazyFrame: ...
     @overload
     def expand(
@@ -67,6 +73,7 @@ class Model(ModelState):
         prune: str | None = ...,
         threshold: float = ...,
         method: str | None = ...,
+        force: bool = ...,
     ) -> pl.DataFrame: ...
     def expand(
         self,
@@ -75,6 +82,7 @@ class Model(ModelState):
         prune: str | None = None,
         threshold: float = 0.5,
         method: str | None = None,
+        force: bool = False,
     ) -> Frame:
         """Return a row per candidate, with a column of probabilities per method.
 
@@ -84,17 +92,19 @@ class Model(ModelState):
         `prune` and `threshold` drop candidates as `c2c.prune` would, without ever holding the
         dropped rows. They go by `method`, or else by the first method that is no baseline.
         """
-        return self._apply(rows, "expand", method, prune=prune, threshold=threshold)
+        return self._apply(rows, "expand", method, force, prune=prune, threshold=threshold)
 
     @overload
     def predict(
-        self, rows: pl.LazyFrame, method: str | None = ..., top: int = ...
+        self, rows: pl.LazyFrame, method: str | None = ..., top: int = ..., *, force: bool = ...
     ) -> pl.LazyFrame: ...
     @overload
     def predict(
-        self, rows: EagerTable, method: str | None = ..., top: int = ...
+        self, rows: EagerTable, method: str | None = ..., top: int = ..., *, force: bool = ...
     ) -> pl.DataFrame: ...
-    def predict(self, rows: Table, method: str | None = None, top: int = 1) -> Frame:
+    def predict(
+        self, rows: Table, method: str | None = None, top: int = 1, *, force: bool = False
+    ) -> Frame:
         """Return each row with its best code.
 
         Adds ``g_new_c2c``, its probability ``confidence_c2c``, and ``method_c2c``, which says who
@@ -102,7 +112,7 @@ class Model(ModelState):
 
         With `top` above 1, a row comes once for each of its best codes, with ``rank_c2c`` from 1.
         """
-        return self._apply(rows, "predict", method, top=top)
+        return self._apply(rows, "predict", method, force, top=top)
 
     @overload
     def draw(
@@ -111,6 +121,8 @@ class Model(ModelState):
         method: str | None = ...,
         seed: int = ...,
         imputations: int | None = ...,
+        *,
+        force: bool = ...,
     ) -> pl.LazyFrame: ...
     @overload
     def draw(
@@ -119,9 +131,17 @@ class Model(ModelState):
         method: str | None = ...,
         seed: int = ...,
         imputations: int | None = ...,
+        *,
+        force: bool = ...,
     ) -> pl.DataFrame: ...
     def draw(
-        self, rows: Table, method: str | None = None, seed: int = 0, imputations: int | None = None
+        self,
+        rows: Table,
+        method: str | None = None,
+        seed: int = 0,
+        imputations: int | None = None,
+        *,
+        force: bool = False,
     ) -> Frame:
         """Return each row with one sampled code, in the columns of `predict`.
 
@@ -131,7 +151,7 @@ class Model(ModelState):
         an ``imputation_c2c`` from 1. Each imputation has its own draw of the model, so Rubin's
         rules, as in `c2c.pool_draws`, cover the model's error.
         """
-        return self._apply(rows, "draw", method, seed=seed, imputations=imputations)
+        return self._apply(rows, "draw", method, force, seed=seed, imputations=imputations)
 
     @overload
     def totals(
@@ -141,6 +161,8 @@ class Model(ModelState):
         values: str | Sequence[str] = ...,
         method: str | None = ...,
         level: int | None = ...,
+        *,
+        force: bool = ...,
     ) -> pl.LazyFrame: ...
     @overload
     def totals(
@@ -150,6 +172,8 @@ class Model(ModelState):
         values: str | Sequence[str] = ...,
         method: str | None = ...,
         level: int | None = ...,
+        *,
+        force: bool = ...,
     ) -> pl.DataFrame: ...
     def totals(
         self,
@@ -158,6 +182,8 @@ class Model(ModelState):
         values: str | Sequence[str] = (),
         method: str | None = None,
         level: int | None = None,
+        *,
+        force: bool = False,
     ) -> Frame:
         """Return the weighted count ``n_c2c``, and the weighted sum of `values`, by `by` and code.
 
@@ -165,7 +191,7 @@ class Model(ModelState):
         nothing but missing values is null. For means and errors, use `estimate`.
         `level` cuts the new codes to that many letters and digits.
         """
-        return self._apply(rows, "totals", method, by=by, values=values, level=level)
+        return self._apply(rows, "totals", method, force, by=by, values=values, level=level)
 
     @overload
     def estimate(
@@ -181,6 +207,8 @@ class Model(ModelState):
         cluster: Names = ...,
         confidence: float = ...,
         method: str | None = ...,
+        *,
+        force: bool = ...,
     ) -> pl.LazyFrame: ...
     @overload
     def estimate(
@@ -196,6 +224,8 @@ class Model(ModelState):
         cluster: Names = ...,
         confidence: float = ...,
         method: str | None = ...,
+        *,
+        force: bool = ...,
     ) -> pl.DataFrame: ...
     def estimate(
         self,
@@ -210,6 +240,8 @@ class Model(ModelState):
         cluster: Names = None,
         confidence: float = 0.95,
         method: str | None = None,
+        *,
+        force: bool = False,
     ) -> Frame:
         """Return counts, shares, totals and means by `by` and code, with their errors.
 
@@ -250,22 +282,55 @@ class Model(ModelState):
         [('x', 'count', 3.0, 1.0), ('x', 'share', 0.75, 0.25)]
         """
         return self._apply(
-            rows, "estimate", method, by=by, values=values, level=level, census=census,
+            rows, "estimate", method, force, by=by, values=values, level=level, census=census,
             replicates=replicates, replicate_scale=replicate_scale, strata=strata, cluster=cluster,
             confidence=confidence,
         )  # fmt: skip
 
     @overload
-    def explain(self, rows: pl.LazyFrame, method: str | None = ...) -> pl.LazyFrame: ...
+    def explain(
+        self, rows: pl.LazyFrame, method: str | None = ..., *, force: bool = ...
+    ) -> pl.LazyFrame: ...
     @overload
-    def explain(self, rows: EagerTable, method: str | None = ...) -> pl.DataFrame: ...
-    def explain(self, rows: Table, method: str | None = None) -> Frame:
+    def explain(
+        self, rows: EagerTable, method: str | None = ..., *, force: bool = ...
+    ) -> pl.DataFrame: ...
+    def explain(self, rows: Table, method: str | None = None, *, force: bool = False) -> Frame:
         """Return each candidate's ``score``, ``probability`` and ``decision`` = ln(p / (1 − p)).
 
         Where the score is a sum, each term has a column too. Otherwise it is ln p. With `text`,
         ``auto`` adds ``words``: up to three that speak most for the candidate.
         """
-        return self._apply(rows, "explain", method)
+        return self._apply(rows, "explain", method, force)
+
+    def check(self, rows: Table, method: str | None = None) -> pl.DataFrame:
+        """Compare rows with those that the model was made for. It shows alarms, and raises none.
+
+        Parameters
+        ----------
+        rows
+            Any table. A lazy one is streamed at the call.
+        method
+            The method whose evidence and confidence are checked.
+
+        Returns
+        -------
+        DataFrame
+            A row for each ``check`` and ``column``, with the ``expected`` and ``found`` figure,
+            whether it is an ``alarm``, and then its ``cause``. The checks are the shares
+            ``matched``, ``missing``, ``unseen`` and ``fallen_back``, a number's ``shift`` in
+            standard deviations, and the mean ``confidence``.
+
+        Examples
+        --------
+        >>> from c2c_fast import Crosswalk, Recoder
+        >>> crosswalk = Crosswalk({"old": ["A", "A"], "new": ["x", "y"]})
+        >>> model = Recoder(crosswalk=crosswalk).fit({"code": ["x", "y"]})
+        >>> model.check({"code": ["A"] * 30 + ["Q"] * 70}).select("check", "found", "alarm").row(0)
+        ('matched', 0.3, True)
+        """
+        frame = as_frame(rows, "rows")
+        return check(keeping_rows(self, frame), self.method(method), frame)
 
     def score(self, rows: Table, truth: str | None = None, level: int | None = None) -> Report:
         """Judge every method against the known codes in column `truth`, by default the target.

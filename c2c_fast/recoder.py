@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from c2c_fast.apply.expectations import with_expectations
 from c2c_fast.encoding.frames import Table, as_frame
 from c2c_fast.evaluate.cross_validation import Splitting, cross_validate
 from c2c_fast.evaluate.report import Report
@@ -45,7 +46,7 @@ class Recoder(Settings):
         The fewest training rows with which a candidate is learnt.
     min_match
         Fitting fails if a smaller share of rows matches the crosswalk, or if the other direction
-        fits clearly better. 0 turns both checks off.
+        fits clearly better; and so does applying the model to 100 rows or more. 0 turns that off.
     unmatched
         ``"keep"`` keeps a row that has no candidate, with a null code; ``"error"`` raises.
     on_fail, fail_warn
@@ -90,9 +91,10 @@ class Recoder(Settings):
             A coding index: texts and their codes, in the `text` and `target` columns. Rows are
             matched to them and to the crosswalk's titles, but they do not count as frequencies.
         """
-        rows = as_frame(self._no_rows() if train is None else train, "train")
+        rows = as_source(as_frame(self._no_rows() if train is None else train, "train"))
         others = None if apply_to is None else as_source(as_frame(apply_to, "apply_to"))
-        model = Model.of(fit_sources(self, as_source(rows), others, counts, known_totals, examples))
+        state = fit_sources(self, rows, others, counts, known_totals, examples)
+        model = Model.of(with_expectations(state, rows, others))
         if train is not None and type(train).__weakrefoffset__:
             training_tables[model] = weakref.ref(train)
         return model

@@ -13,6 +13,7 @@ import polars as pl
 from c2c_fast.apply import names
 from c2c_fast.apply.cells import Summary
 from c2c_fast.apply.diagnostics import Diagnostics
+from c2c_fast.apply.expectations import with_expectations
 from c2c_fast.apply.request import Request
 from c2c_fast.apply.run import Run
 from c2c_fast.apply.steps import Candidates, Expand, Step
@@ -189,7 +190,9 @@ def fit(
     if apply_to is not None:
         is_spark = _is_spark(apply_to)
         others = _as_source(apply_to) if is_spark else as_source(as_frame(apply_to, "apply_to"))
-    return Model.of(fit_sources(recoder, _as_source(df), others, counts, known_totals, examples))
+    train = _as_source(df)
+    state = fit_sources(recoder, train, others, counts, known_totals, examples)
+    return Model.of(with_expectations(state, train, others))
 
 
 def _model_for(model: object, df: SparkFrame) -> ModelState:

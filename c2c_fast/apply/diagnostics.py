@@ -5,12 +5,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.catalog import suggest_schemes
+from c2c_fast.encoding.codes import as_codes
+from c2c_fast.encoding.fields import Encoder
 from c2c_fast.encoding.misses import describe_misses
+from c2c_fast.encoding.tally import Tally
 from c2c_fast.errors import (
     FallbackWarning,
     MethodError,
@@ -75,7 +79,25 @@ class Diagnostics:
         self._missed: pl.DataFrame | None = None
         self._failures: dict[str, _Failure] = continuing._failures if continuing else {}
         self._warned: set[str | None] = set()
+        self.evidence: tuple[Tally, Array] | None = None  # with the rows of each group
         self._lock = threading.Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What it has counted travels between machines, to be merged there."""
+        return {name: vars(self)[name] for name in ("counts", "_missed", "_failures", "evidence")}
+
+    def merge(self, other: "Diagnostics") -> "Diagnostics":
+        """Add the counts of other rows."""
+        self.add(**other.counts)
+        if other._missed is not None:
+            self._add_missed(other._missed)
+        if other.evidence is not None:
+            self._add_tally(*other.evidence)
+        for name, failure in other._failures.items():
+            own = self._failures.setdefault(name, _Failure(failure.cause))
+            own.rows += failure.rows
+            own.groups |= failure.groups
+        return self
 
     def add(self, **amounts: float | Decimal) -> None:
         """Add to some counts of rows, or sums of survey weight."""
@@ -87,18 +109,45 @@ class Diagnostics:
 
     def add_misses(self, values: pl.Series) -> None:
         """Record the codes of rows that have no candidate."""
-        missed = values.rename("code").value_counts(name="rows").cast({"rows": pl.Int64})
         self.add(unmatched=len(values))
+        self._add_missed(values.rename("code").value_counts(name="rows").cast({"rows": pl.Int64}))
+
+    def _add_missed(self, missed: pl.DataFrame) -> None:
         with self._lock:
             if self._missed is not None:
                 missed = pl.concat([self._missed, missed]).group_by("code").sum()
             self._missed = missed.top_k(_MOST_MISSED_CODES, by="rows")
 
+    def add_evidence(self, batch: Batch, encoder: Encoder) -> None:
+        """Record what a batch's evidence looks like."""
+        group_rows = np.bincount(batch.group, minlength=self.model.links.n_groups)
+        self._add_tally(Tally.of(encoder, batch.rows, batch.frame()), group_rows)
+
+    def _add_tally(self, tally: Tally, group_rows: Array) -> None:
+        with self._lock:
+            if self.evidence is not None:
+                tally, group_rows = tally + self.evidence[0], group_rows + self.evidence[1]
+            self.evidence = tally, group_rows
+
+    def add_outcome(self, model: ModelState, batch: Batch, method: str) -> Array:
+        """Record who decided each row of a batch, and how surely. Return the `deciders`."""
+        scorer, decider = model.scorers[method], deciders(model, batch, method)
+        if scorer.evidence is None:
+            best = np.maximum.reduceat(scorer.prior.probability, batch.links.start[:-1])[
+                batch.group
+            ]
+        else:
+            best = batch.predicted(scorer).probability[batch.best(scorer)]
+        by_decider = np.bincount(decider, minlength=len(DECIDERS)).tolist()
+        self.add(**dict(zip(DECIDERS, by_decider, strict=True)), scored=len(batch))
+        self.add(confidence=float(np.nansum(best * scorer.coverage(batch))))
+        return decider
+
     def add_failures(self, batch: Batch, scorers: Mapping[str, Scorer]) -> None:
-        """Record the rows on which methods failed."""
+        """Record the rows on which methods failed, of those that have scored the batch."""
         sources = self.model.links.sources.with_null
         for name, scorer in scorers.items():
-            if scorer.evidence and (scores := batch.predicted(scorer)).failed is not None:
+            if (scores := batch.predictions.get(scorer)) and scores.failed is not None:
                 with self._lock:
                     failure = self._failures.setdefault(name, _Failure(scores.cause))
                     failure.rows += int(scores.failed.sum())
@@ -110,7 +159,7 @@ class Diagnostics:
             missed, failures = self._missed, dict(self._failures)
         if missed is not None and None not in self._warned:
             self._warned.add(None)
-            self._announce_misses(missed, totals)
+            self._announce_misses(totals)
         for name in failures.keys() - self._warned:
             self._warned.add(name)
             self._announce_failure(name, failures[name], totals)
@@ -123,18 +172,33 @@ class Diagnostics:
         ):
             self.announce(totals)
 
+    def shares(self) -> dict[str, float]:
+        """Return what became of the rows, as shares of them. Scored ones have a confidence too."""
+        counts, sources = self.counts.copy(), self.model.links.sources
+        blank = unlisted = 0.0
+        if self._missed is not None:
+            code, n_missed = self._missed["code"], self._missed["rows"].to_numpy()
+            blank = int(n_missed @ as_codes(code, sources.missing_codes).is_null().to_numpy())
+            unlisted = counts["unmatched"] - int(n_missed @ sources.contains(code).to_numpy())
+        n_rows = counts["rows_in"]
+        rows = {"coded": n_rows - blank, "listed": n_rows - unlisted}
+        rows["matched"] = n_rows - counts["unmatched"]
+        if counts["scored"]:
+            rows["fallen_back"] = counts["frequency"] + counts["failed"]
+            rows["confidence"] = counts["confidence"]
+        return {name: amount / max(n_rows, 1) for name, amount in rows.items()}
+
     def require_matched(self, share: float) -> None:
         """Raise if less than a `share` of the rows had a candidate."""
-        if (
-            self._missed is not None
-            and self.counts["unmatched"] > (1 - share) * self.counts["rows_in"]
-        ):
+        if self.counts["unmatched"] > (1 - share) * self.counts["rows_in"]:
             raise UnmatchedCodeError(
-                f"{self._describe_misses(self._missed, True)}\nUnder {share:.0%} of the rows match."
+                f"{self.describe_misses()}\nUnder {share:.0%} of the rows match."
             )
 
-    def _describe_misses(self, missed: pl.DataFrame, totals: bool) -> str:
-        links = self.model.links
+    def describe_misses(self, totals: bool = True) -> str:
+        """Say how many rows had no candidate, and why. There must be some."""
+        links, missed = self.model.links, self._missed
+        assert missed is not None
         extent = f"{self.counts['unmatched']:,} of {counted(self.counts['rows_in'], 'row')}"
         extent = extent if totals else "some rows"
         causes = describe_misses(
@@ -143,8 +207,8 @@ class Diagnostics:
         causes += suggest_schemes(missed["code"], missed["rows"], links.sources)
         return f"Column {self.model.source!r} gives no candidate for {extent}.\n{causes}"
 
-    def _announce_misses(self, missed: pl.DataFrame, totals: bool) -> None:
-        found = self._describe_misses(missed, totals)
+    def _announce_misses(self, totals: bool) -> None:
+        found = self.describe_misses(totals)
         if self.model.unmatched == "error":
             raise UnmatchedCodeError(
                 f"{found}\nCorrect the codes, or pass unmatched='keep' to keep those rows with a "

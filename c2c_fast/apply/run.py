@@ -1,22 +1,24 @@
 """Apply a step to rows, block by block. Eager, lazy, the command line and Spark all come here."""
 
 import functools
+import itertools
 import logging
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
-import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
+from c2c_fast.apply.alarms import check_table, sound_alarms
 from c2c_fast.apply.blocks import PAIRS_PER_BLOCK, Block, Part, block_factor, map_blocks
 from c2c_fast.apply.cells import Mergeable, Summary
-from c2c_fast.apply.diagnostics import DECIDERS, NO_MATCH, Diagnostics, deciders
-from c2c_fast.apply.steps import RowStep, Step
+from c2c_fast.apply.diagnostics import NO_MATCH, Diagnostics
+from c2c_fast.apply.steps import Inspect, RowStep, Step
 from c2c_fast.encoding.frames import Schema, empty_columns
 from c2c_fast.encoding.misses import label_total
 from c2c_fast.errors import logger
+from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.machine import map_in_threads, require_memory
@@ -43,16 +45,17 @@ class Run:
         if not step.visits_pairs:  # Then nothing needs to stay in the cache.
             self._most_rows *= 4
 
-    def eager(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Return the whole result, having announced misses before any work."""
+    def eager(self, frame: pl.DataFrame, force: bool) -> pl.DataFrame:
+        """Return the whole result. If misses are an error, that comes before any work."""
         diagnostics = Diagnostics(self.model)
         parts = self.cut(frame)
         matched = list(map_in_threads(lambda part: self._match(*part, diagnostics), parts))
-        diagnostics.announce()
+        diagnostics.raise_if_asked()
         self.require_room(sum(self.count_results(part.group) for part in matched))
         is_logged = logger.isEnabledFor(logging.INFO)
         results = list(self._results(matched, diagnostics, 1, is_logged))
         result = results[0] if len(results) == 1 else pl.concat(results, rechunk=False)
+        sound_alarms(diagnostics, self.step.methods, force)
         diagnostics.announce()
         if is_logged:
             diagnostics.add(rows_out=result.height)
@@ -91,16 +94,30 @@ class Run:
             diagnostics.add(rows_out=result.height)
             yield result
 
-    def lazy(self, frame: pl.LazyFrame) -> pl.LazyFrame:
-        """Return a lazy result, which warns once each time that it runs."""
+    def lazy(self, frame: pl.LazyFrame, force: bool) -> pl.LazyFrame:
+        """Return a lazy result, which warns once each time that it runs.
+
+        Only all rows together can raise an alarm, which comes in place of the last batch.
+        """
 
         def results() -> Iterator[pl.DataFrame]:
             diagnostics = Diagnostics(self.model)
-            for result in self.streamed(self.parts(frame), diagnostics):
+            stream = self.streamed(self.parts(frame), diagnostics)
+            for result, following in itertools.pairwise(itertools.chain(stream, [None])):
+                if following is None:
+                    sound_alarms(diagnostics, self.step.methods, force)
                 diagnostics.announce(totals=False)
+                assert result is not None
                 yield result
 
         return as_lazy(results, self.result_schema())
+
+    def inspect(self, frame: Frame, diagnostics: Diagnostics, audit: bool = True) -> None:
+        """Add rows to the diagnostics, and make no result. Only an `audit` scores them."""
+        parts = self.parts(frame) if isinstance(frame, pl.LazyFrame) else self.cut(frame)
+        matched = (self._match(*part, diagnostics) for part in parts)
+        for _ in self._score(diagnostics, 1, audit, matched, lambda block, batch: None):
+            pass
 
     def sums(self, frame: pl.DataFrame, diagnostics: Diagnostics) -> Mergeable:
         """Return what a `Summary` keeps of some rows, to be merged with that of others."""
@@ -177,23 +194,35 @@ class Run:
     ) -> Iterator[Any]:
         step = self.step
 
-        def audited(block: Block, batch: Batch) -> Any:
+        def watched(block: Block, batch: Batch) -> Any:
             result = work(block, batch)
-            decider = deciders(self.model, batch, step.method)
-            by_decider = np.bincount(decider, minlength=len(DECIDERS)).tolist()
-            diagnostics.add(**dict(zip(DECIDERS, by_decider, strict=True)))
-            weight = self.model.weights_of(block.frame)
-            unmatched = weight.filter(decider == NO_MATCH).sum()
-            diagnostics.add(weight_in=weight.sum(), weight_unmatched=unmatched)
+            # The chained models of a study share their diagnostics, and raise no alarms.
+            if block.encoder.columns and diagnostics.model is self.model:
+                diagnostics.add_evidence(batch, block.encoder)
+            if audit:
+                decider = diagnostics.add_outcome(self.model, batch, step.method)
+                weight = self.model.weights_of(block.frame)
+                unmatched = weight.filter(decider == NO_MATCH).sum()
+                diagnostics.add(weight_in=weight.sum(), weight_unmatched=unmatched)
             return result
 
         size = size if step.visits_pairs else math.inf
-        own = audited if audit else work
-        return map_blocks(own, matched, self.model, step.methods, diagnostics, size)
+        return map_blocks(watched, matched, self.model, step.methods, diagnostics, size)
 
 
-def apply(step: Step, frame: Frame) -> Frame:
+def _run_for(step: Step, frame: Frame) -> Run:
+    empty = empty_columns(frame) if isinstance(frame, pl.DataFrame) else ()
+    return Run(step, frame.collect_schema(), empty)
+
+
+def apply(step: Step, frame: Frame, force: bool) -> Frame:
     """Return a step's result, lazily if the rows are lazy."""
-    if isinstance(frame, pl.LazyFrame):
-        return Run(step, frame.collect_schema()).lazy(frame)
-    return Run(step, frame.schema, empty_columns(frame)).eager(frame)
+    run = _run_for(step, frame)
+    return run.lazy(frame, force) if isinstance(frame, pl.LazyFrame) else run.eager(frame, force)
+
+
+def check(model: ModelState, method: str, frame: Frame) -> pl.DataFrame:
+    """Return the comparison of some rows with the model's profile."""
+    diagnostics = Diagnostics(model)
+    _run_for(Inspect(model, method), frame).inspect(frame, diagnostics)
+    return check_table(diagnostics, [method], method)

@@ -74,6 +74,16 @@ class Step(ABC):
 
 
 @dataclass(frozen=True, eq=False)
+class Inspect(Step):
+    """No result: the rows are only counted."""
+
+    keeps_columns: ClassVar[bool] = False
+
+    def added_names(self) -> list[str]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
 class RowStep(Step):
     """A result in which each row has rows of its own, so that blocks' results are stacked."""
 

@@ -25,8 +25,8 @@ def c2c() -> None:
     Tables may be Parquet, Arrow, CSV, TSV, Excel, Stata, SPSS or SAS files, or folders or quoted
     globs of them. Results go to standard output or the named file, and notes to standard error.
 
-    Exit codes: 0 done, 1 bad input, 2 bad usage, 3 codes that do not match, 4 a failure of the
-    system such as a full disk, 130 interrupted.
+    Exit codes: 0 done, 1 bad input, 2 bad usage, 3 an alarm or codes that do not match, 4 a
+    failure of the system such as a full disk, 130 interrupted.
     """
 
 
@@ -101,7 +101,7 @@ def fit(**given: Any) -> None:
     "--unmatched", type=click.Choice(["keep", "error"]), help="In place of the model's own setting."
 )
 @click.option(
-    "--min-match", default=0.0, help="Exit with code 3 if a smaller share of rows matches."
+    "--min-match", type=float, help="In place of the model's own, and for any number of rows."
 )
 @_files
 def apply(**given: Any) -> None:

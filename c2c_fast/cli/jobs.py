@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import click
 import polars as pl
 
+from c2c_fast.apply.alarms import check_table, sound_alarms
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.run import Run
 from c2c_fast.cli.arguments import make_recoder, make_request, read_crosswalk
@@ -40,7 +41,14 @@ from c2c_fast.cli.outputs import (
 from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.fields import Field
-from c2c_fast.errors import UnmatchedCodeError, counted, import_extra, logger
+from c2c_fast.errors import (
+    AlarmError,
+    UnmatchedCodeError,
+    counted,
+    import_extra,
+    logger,
+    require_number,
+)
 from c2c_fast.fit.relabel import keeping_rows
 from c2c_fast.fit.state import ModelState
 from c2c_fast.io.exports import has_limit
@@ -165,9 +173,11 @@ def recode(given: SimpleNamespace) -> None:
 def apply(given: SimpleNamespace) -> None:
     """Load and apply."""
     plan, model = _plan(given, given.model), load(given.model)
-    _apply(
-        given, replace(model, unmatched=given.unmatched or model.unmatched), plan, given.min_match
-    )
+    model = replace(model, unmatched=given.unmatched or model.unmatched)
+    if given.min_match is not None:
+        require_number("--min-match", given.min_match, 0, 1, "[]")
+        model = replace(model, min_match=0)  # The stricter test of `require_matched` stands in.
+    _apply(given, model, plan, given.min_match or 0)
 
 
 def _plan(given: SimpleNamespace, *others: str | None) -> Plan:
@@ -214,9 +224,15 @@ def _apply(
                 results(run, rows), run.result_schema(), rows, output, writer, renaming,
                 diagnostics,
             )  # fmt: skip
-        diagnostics.require_matched(min_match)
+        checks = check_table(diagnostics, step.methods, step.method)
+        try:
+            sound_alarms(diagnostics, step.methods, given.force)
+            diagnostics.require_matched(min_match)
+        except AlarmError:
+            report_run(given, diagnostics, step.method, writer, checks)
+            raise
     diagnostics.announce()
-    report_run(given, diagnostics, step.method, writer)
+    report_run(given, diagnostics, step.method, writer, checks)
 
 
 def check(given: SimpleNamespace) -> None:

@@ -197,6 +197,7 @@ recoded_rows = together(
         "A .parquet, .csv, .tsv, .arrow, .xlsx or .dta file; a * in it makes one per input file. "
         "By default, CSV on standard output."
     ),
+    click.option("--force", is_flag=True, help="Recode the rows in spite of an alarm."),
     exact_text,
     as_json,
 )

@@ -104,7 +104,8 @@ def write_results(
 
 def print_json(figures: Any) -> None:
     """Print figures for a scheduler."""
-    click.echo(json.dumps(figures, indent=2))
+    # JSON has no NaN or infinity, so those become null.
+    click.echo(json.dumps(json.loads(json.dumps(figures), parse_constant=lambda _: None), indent=2))
 
 
 def other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
@@ -129,13 +130,17 @@ def report_escapes(writer: TableWriter) -> dict[str, int]:
 
 
 def report_run(
-    given: SimpleNamespace, diagnostics: Diagnostics, method: str, writer: TableWriter
+    given: SimpleNamespace,
+    diagnostics: Diagnostics,
+    method: str,
+    writer: TableWriter,
+    checks: pl.DataFrame | None = None,
 ) -> None:
     """Give the account of a run."""
     logger.info("%s", diagnostics.summary(method))
     figures = diagnostics.as_dict() | report_escapes(writer)
     if given.as_json:
-        print_json(figures)
+        print_json(figures if checks is None else {**figures, "checks": checks.to_dicts()})
 
 
 def make_writer(given: SimpleNamespace, output: Path | None, inputs: Sequence[Path]) -> TableWriter:

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
-from c2c_fast.errors import C2CError, UnmatchedCodeError, logger
+from c2c_fast.errors import AlarmError, C2CError, logger
 from c2c_fast.parallel import progress
 
-BAD_INPUT, UNMATCHED, SYSTEM_FAILURE, INTERRUPTED = 1, 3, 4, 130  # 2 is click's, for bad usage.
+BAD_INPUT, ALARM, SYSTEM_FAILURE, INTERRUPTED = 1, 3, 4, 130  # 2 is click's, for bad usage.
 
 
 def say(text: object) -> None:
@@ -51,7 +51,7 @@ def talking(quiet: bool) -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except C2CError as error:
         say(f"Error: {error}")
-        sys.exit(UNMATCHED if isinstance(error, UnmatchedCodeError) else BAD_INPUT)
+        sys.exit(ALARM if isinstance(error, AlarmError) else BAD_INPUT)
     except (OSError, MemoryError) as error:
         say(f"Error: {str(error) or 'out of memory'}")
         sys.exit(SYSTEM_FAILURE)

@@ -321,8 +321,11 @@ class Encoder:
             return self
         return Encoder.of({name: self[name].columns for name in names})
 
-    def accepts(self, schema: Schema, name: str) -> bool:
-        """Tell whether a column has the kind of value that training had."""
+    def accepted(self, schema: Schema) -> list[str]:
+        """Return the columns that some rows have, with the kind of value that training had."""
+        return [name for name in self.columns if name in schema and self._accepts(schema, name)]
+
+    def _accepts(self, schema: Schema, name: str) -> bool:
         narrow = {
             key: tuple(c for c in own.columns if c.name == name) for key, own in self.fields.items()
         }

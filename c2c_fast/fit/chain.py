@@ -113,6 +113,10 @@ class _ChainedEvidence(Evidence):
         ]
         return set.intersection(*choosing) if choosing else set()
 
+    def rescaled(self, encoder: Encoder) -> set[str]:
+        stages = zip(self.paths.models, self.scorers, strict=True)
+        return {name for model, own in stages for name in own.rescaled(model.encoder)}
+
     def variance(self) -> Array:
         paths, (first, second) = self.paths, self.scorers
         by_path = sum(
@@ -132,6 +136,9 @@ class _ChainedEvidence(Evidence):
             model.batch(batch.frame, batch.group, batch.position, model.encoder.only(own.reads))
             for model, own in zip(paths.models, self.scorers, strict=True)
         )
+        # If only one model reads evidence, the batch's encoder is its own.
+        if not all(own.evidence for own in self.scorers):
+            (before if self.scorers[0].evidence else whole).rows = batch.rows
         first, row_of = before.predict(self.scorers[0]), owners(before.start)
         probability, flags = np.zeros(batch.start[-1]), np.zeros((2, len(batch)), bool)
         cause = _note(first, np.arange(len(batch)), flags)

@@ -27,6 +27,7 @@ from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.fit.counts import ClassCounts, count_classes, count_sources, read_counts
 from c2c_fast.fit.examples import read_examples
 from c2c_fast.fit.known_totals import meet_totals
+from c2c_fast.fit.profile import profile_training
 from c2c_fast.fit.settings import Settings
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
@@ -210,6 +211,7 @@ def fit_methods(settings: Settings, training: Training, methods: dict[str, Metho
         scorers=scorers,
         origin=settings.crosswalk.origin if settings.crosswalk else None,
         unlisted=settings.crosswalk.unlisted if settings.crosswalk else "unmatched",
+        min_match=float(settings.min_match),
     )
 
 
@@ -244,7 +246,8 @@ def fit_sources(
             _sample_others, settings, links, training.encoder, apply_to, sources.scale.weight
         )
         training.others = functools.cache(sample)
-    model = replace(fit_methods(settings, training, settings.named_methods), links=links)
+    model = fit_methods(settings, training, settings.named_methods)
+    model = replace(model, links=links, profile=profile_training(training))
     if apply_to is not None and known_totals is not None:
         model = _with_known_totals(
             model, list(settings.named_methods) or ["freq"], apply_to, known_totals
@@ -260,12 +263,7 @@ def _sample_others(
     """Sample the rows to be recoded. Evidence that they lack counts as missing."""
     source, seed = str(settings.source), settings.seed
     weight = settings.weight if settings.weight in rows.schema else None
-    present = [
-        name
-        for name in encoder.columns
-        if name in rows.schema and encoder.accepts(rows.schema, name)
-    ]
-    if not present:
+    if not (present := encoder.accepted(rows.schema)):
         return None
     absent = [
         pl.lit(None).alias(name)

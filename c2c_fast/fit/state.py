@@ -1,7 +1,7 @@
 """Everything that a fit produces: what a `Model` applies and what its file holds."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from c2c_fast.encoding.frames import Schema, column_of, require_column
 from c2c_fast.encoding.rows import Rows
 from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import require_choice
+from c2c_fast.fit.profile import Profile
 from c2c_fast.kernels import Array
 from c2c_fast.methods.registry import BASELINES
 from c2c_fast.methods.scorer import Batch, Scorer
@@ -37,6 +38,8 @@ class ModelState:
     scorers: dict[str, Scorer]
     origin: str | None = None  # the schemes or the file of its crosswalk
     unlisted: str = "unmatched"
+    min_match: float = 0.5
+    profile: Profile = field(default_factory=Profile)
 
     def method(self, name: str | None) -> str:
         """Return the name of a fitted method; None means the first one that was listed."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from c2c_fast.encoding.fields import Encoder
 from c2c_fast.errors import InputError, require_choice, require_number
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import TIE, add_scaled, normalise
@@ -100,6 +101,9 @@ class Combination(Evidence):
     @property
     def is_groupwise(self) -> bool:
         return any(member.is_groupwise for member in self.members)
+
+    def rescaled(self, encoder: Encoder) -> set[str]:
+        return {name for member in self.members for name in member.rescaled(encoder)}
 
     def update(self, prior: Prior, batch: Batch) -> Prediction:
         scores = [batch.predicted(member) for member in self.members]

@@ -80,6 +80,10 @@ class Evidence(ABC):
         """Return the columns whose ties to the codes it has learnt."""
         return set(encoder.only(self.reads).columns)
 
+    def rescaled(self, encoder: Encoder) -> set[str]:
+        """Return the numeric columns that it takes on the scale of the rows to be recoded."""
+        return set()
+
     def variance(self) -> Array | None:
         """Return its error per link, if it knows it: see `EvidenceNoise.variance`."""
         return None
@@ -125,6 +129,10 @@ class Scorer:
     def columns(self, encoder: Encoder) -> set[str]:
         """Return the columns that it uses as evidence."""
         return self.evidence.columns(encoder) if self.evidence else set()
+
+    def rescaled(self, encoder: Encoder) -> set[str]:
+        """Return those that it takes on the scale of the rows to be recoded."""
+        return self.evidence.rescaled(encoder) if self.evidence else set()
 
     def variance(self, links: Links) -> Array:
         """Return the error of its evidence, per link."""
@@ -182,7 +190,7 @@ class Batch:
         self.links, self.group, self.seed = links, group, seed
         self.position, self.ids, self.frame = position, ids, frame
         self._encode, self._stand_in = encode, stand_in
-        self._predictions: dict[Scorer, Prediction] = {}
+        self.predictions: dict[Scorer, Prediction] = {}
 
     def __len__(self) -> int:
         return len(self.group)
@@ -260,9 +268,9 @@ class Batch:
 
     def predicted(self, scorer: Scorer) -> Prediction:
         """Predict the batch, once, and fill in the rows that failed."""
-        if scorer not in self._predictions:
-            self._predictions[scorer] = self.predict(scorer)
-        return self._predictions[scorer]
+        if scorer not in self.predictions:
+            self.predictions[scorer] = self.predict(scorer)
+        return self.predictions[scorer]
 
     def predict(self, scorer: Scorer) -> Prediction:
         """Do as `predicted` does, but remember nothing."""

@@ -4,13 +4,17 @@ Tags and keys belong to the format, and never change with the code. A new key th
 without is read as optional. Any other change is a new format, with a migration.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.fields import Column, Encoder
+from c2c_fast.encoding.tally import ColumnProfile, Scale
 from c2c_fast.encoding.words import Lexicon
+from c2c_fast.fit.profile import Profile
 from c2c_fast.fit.settings import ON_FAIL, UNMATCHED
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels.pairs import owners
@@ -52,7 +56,8 @@ def describe_model(model: ModelState) -> State:
 
     return {
         **keys(model, "source target weight id direction unmatched on_fail fail_warn seed"),
-        **keys(model, "default_method recipes notes origin unlisted"),
+        **keys(model, "default_method recipes notes origin unlisted min_match"),
+        "profile": _profile(model.profile),
         "links": {"sources": codes(links.sources), "targets": codes(links.targets)}
         | keys(links, "start code dual_coded"),
         "fields": {
@@ -60,6 +65,16 @@ def describe_model(model: ModelState) -> State:
         },
         "methods": {name: place(scorer) for name, scorer in model.scorers.items()},
         "scorers": scorers,
+    }
+
+
+def _profile(profile: Profile) -> State:
+    def column(own: ColumnProfile) -> State:
+        return own._asdict() | {"scale": own.scale and own.scale._asdict()}
+
+    columns = keys(profile, "training apply_to").items()
+    return keys(profile, "n_rows usual outcome") | {
+        key: list(map(column, own)) for key, own in columns
     }
 
 
@@ -108,9 +123,24 @@ def build_model(state: State) -> ModelState:
         origin=saved.optional("origin", str),
         unlisted=saved.optional("unlisted", str) or "unmatched",
     )
+    if saved.has("profile"):
+        profile = _read_profile(saved.part("profile"), links, encoder)
+        model = replace(model, min_match=saved.value("min_match", float), profile=profile)
     require(model.on_fail in ON_FAIL and model.unmatched in UNMATCHED, "an unknown setting")
     require({*BASELINES, model.default_method} <= set(model.scorers), "a method missing")
     return model
+
+
+def _read_profile(saved: Record, links: Links, encoder: Encoder) -> Profile:
+    def column(own: Record) -> ColumnProfile:
+        scale = Scale(**own.value("scale", dict)) if own.has("scale") else None
+        return ColumnProfile(**{**own.state, "scale": scale})
+
+    training, apply_to = (tuple(map(column, saved.parts(key))) for key in ("training", "apply_to"))
+    shape = (links.n_groups, len(encoder["numbers"].columns)) if training else (0, 0)
+    usual = saved.array("usual", *shape, 2, dtype=np.float32)
+    n_rows, outcome = saved.value("n_rows", int), saved.value("outcome", dict)
+    return Profile(training, n_rows, usual, links.sources, apply_to, outcome)
 
 
 def _read_codes(saved: Record) -> CodeList:

@@ -54,6 +54,10 @@ class StackedEvidence(Evidence):
         muted = self.adaptation.muted(encoder) if self.adaptation else set()
         return super().columns(encoder) - muted
 
+    def rescaled(self, encoder: Encoder) -> set[str]:
+        places = self.adaptation.numbers if self.adaptation else ()
+        return {encoder["numbers"].columns[at].name for at in places}
+
     def variance(self) -> Array | None:
         return self.noise.variance if self.noise else None
 
