@@ -6,6 +6,7 @@ Names load on first use, so that `c2c --help` does not wait for Polars and Numba
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from c2c_fast import forks  # From here on, it sees every fork.
 from c2c_fast.errors import (
     AlarmError,
     AlarmWarning,
@@ -127,6 +128,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    forks.require_usable_process()
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

@@ -41,6 +41,10 @@ class ModelFileError(InputError):
     """A model cannot be saved, or a file is no intact model."""
 
 
+class NoRoomError(C2CError, OSError):
+    """A temporary copy of a file does not fit on the disk."""
+
+
 class MethodError(C2CError, RuntimeError):
     """A method could not give probabilities, or failed its self-check."""
 

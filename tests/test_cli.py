@@ -211,14 +211,14 @@ class TestFailuresWhileWriting:
         line = f"{prefix}exec '{sys.executable}' -m c2c_fast apply wide.c2c many.parquet -o out.csv"
         return subprocess.Popen(["sh", "-c", line], stderr=subprocess.PIPE, text=True)
 
-    @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
-    def test_an_interrupt(self, number, status):
+    @pytest.mark.parametrize(("name", "status"), [("INT", 130), ("TERM", 143), ("HUP", 129)])
+    def test_an_interrupt(self, name, status):
         process = self.start()
         while process.poll() is None and not any(
             path.stat().st_size for path in Path().glob(".*.tmp")
         ):
             time.sleep(0.01)
-        process.send_signal(number)
+        process.send_signal(getattr(signal, f"SIG{name}"))
         assert "Traceback" not in process.communicate()[1]
         assert process.returncode == status
 

@@ -72,7 +72,7 @@ def test_foreign_tables(model, convert):
 
 
 def test_an_expansion_that_cannot_fit_is_refused_first(monkeypatch):
-    monkeypatch.setattr("c2c_fast.parallel.machine.available_bytes", lambda: 1 << 30)
+    monkeypatch.setattr("c2c_fast.parallel.memory.available_bytes", lambda: 1 << 30)
     model = c2c.Recoder(None, methods=[]).fit({"code": range(1000)})
     with pytest.raises(c2c.LimitError, match=r"100,000,000 rows.*LazyFrame"):
         model.expand({"id": range(100_000)})

@@ -17,7 +17,7 @@ from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets
 from c2c_fast.methods.scorer import Batch
-from c2c_fast.parallel.machine import cached, map_in_threads
+from c2c_fast.parallel.threads import cached, map_in_threads
 
 Result = TypeVar("Result")
 

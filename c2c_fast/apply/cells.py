@@ -28,7 +28,8 @@ from c2c_fast.kernels.cells import Spread, add_rows, sum_cells, sum_slots
 from c2c_fast.kernels.hashing import number_keys
 from c2c_fast.kernels.pairs import offsets, owners, ranges
 from c2c_fast.methods.scorer import Batch
-from c2c_fast.parallel.machine import map_in_threads, require_memory
+from c2c_fast.parallel.memory import require_memory
+from c2c_fast.parallel.threads import map_in_threads
 
 # Gives the result of some work on each block of some parts, in order.
 Scoring = Callable[[Iterable[Part], Callable[[Block, Batch], Any]], Iterator[Any]]

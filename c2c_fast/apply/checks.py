@@ -11,7 +11,7 @@ from c2c_fast.errors import listed
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.magnitudes import BINS_PER_DOUBLING
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 
 LEAST_ROWS = 100
 _LEAST_VALUES, _LEAST_DUE = 30, 10

@@ -21,8 +21,9 @@ from c2c_fast.errors import logger
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.methods.scorer import Batch
-from c2c_fast.parallel.machine import map_in_threads, require_memory
+from c2c_fast.parallel.memory import require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, collect, stream, with_positions
+from c2c_fast.parallel.threads import map_in_threads
 
 _STREAMED_BLOCK_BYTES = 1 << 25
 

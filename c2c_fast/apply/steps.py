@@ -19,8 +19,8 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
 from c2c_fast.kernels.pairs import owners, pick_best, pick_random, safe_log
 from c2c_fast.methods.scorer import Batch, Scorer
-from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.streams import slices, with_positions
+from c2c_fast.parallel.threads import cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +165,23 @@ class Candidates(Expand):
     """Only the columns that `Expand` adds, for callers that repeat the rows themselves."""
 
     keeps_columns: ClassVar[bool] = False
+
+
+@dataclass(frozen=True, eq=False)
+class Probabilities(RowStep):
+    """Each pair's row, code and probability by one method, and nothing else."""
+
+    expands: ClassVar[bool] = True
+    keeps_columns: ClassVar[bool] = False
+
+    def added_names(self) -> list[str]:
+        return []
+
+    def result(self, block: Block, batch: Batch) -> pl.DataFrame:
+        probability = batch.predicted(self.model.scorers[self.method]).probability
+        position = block.position.gather(owners(batch.start)).rename(names.INDEX)
+        code = self.code_columns(batch.link)[0]
+        return pl.DataFrame([position, code, as_column("probability", probability)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import io
 import os
 import signal
 import sys
@@ -12,14 +13,20 @@ import click
 
 from c2c_fast.cli.commands import c2c
 from c2c_fast.cli.terminal import INTERRUPTED
-from c2c_fast.io.scratch import remove_unfinished
+from c2c_fast.io.scratch import remove_unfinished, renaming
 
 
 def main() -> None:
-    """Run the command line, and end at once and cleanly on Ctrl-C or a scheduler's SIGTERM."""
+    """Run the command line, and end at once and cleanly on Ctrl-C, SIGTERM or a hang-up."""
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):  # nohup
+            signal.signal(number, _stop)
+    # A stream that was closed is None, and the next file to be opened would get its number.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = [1]
 
@@ -42,6 +49,9 @@ def main() -> None:
 
 
 def _stop(number: int, _: FrameType | None) -> None:
+    renaming.acquire()  # for good, so that no folder is set aside from here on
+    terminal, sys.stderr = sys.stderr, io.StringIO()  # The job may yet complain of a removed file.
     remove_unfinished()
-    click.echo("\nInterrupted. No unfinished file was kept.", err=True)
+    with contextlib.suppress(OSError):  # After a hang-up there is no terminal.
+        click.echo("\nInterrupted. No unfinished file was kept.", terminal)
     os._exit(INTERRUPTED if number == signal.SIGINT else 128 + number)

@@ -23,7 +23,8 @@ def c2c() -> None:
     """Recode rows across revised classifications, with a probability for each candidate code.
 
     Tables may be Parquet, Arrow, CSV, TSV, Excel, Stata, SPSS or SAS files, or folders or quoted
-    globs of them. Results go to standard output or the named file, and notes to standard error.
+    globs of them. They may be compressed, and - reads CSV from standard input. Results go to
+    standard output or the named file, and notes to standard error.
 
     Exit codes: 0 done, 1 bad input, 2 bad usage, 3 an alarm or codes that do not match, 4 a
     failure of the system such as a full disk, 130 interrupted.

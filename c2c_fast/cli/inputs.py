@@ -17,6 +17,7 @@ from c2c_fast.errors import InputError
 from c2c_fast.fit.state import ModelState
 from c2c_fast.io.paths import FileOptions, reading
 from c2c_fast.io.read import Files
+from c2c_fast.io.unpack import is_compressed
 from c2c_fast.parallel.streams import Frame, collect
 from c2c_fast.recoder import Recoder
 
@@ -36,7 +37,7 @@ class InputRows:
 
     name: str
     parts: dict[Path, pl.LazyFrame]
-    added: str | None = None
+    added: frozenset[str] = frozenset()
 
     @property
     def frame(self) -> pl.LazyFrame:
@@ -47,12 +48,18 @@ class InputRows:
         parts = {path: self.parts[path] for path in paths}
         return InputRows(self.name if len(parts) > 1 else str(*parts), parts, self.added)
 
+    def without(self, columns: Iterable[str]) -> "InputRows":
+        """Leave some more columns out of results."""
+        return InputRows(self.name, self.parts, self.added.union(columns))
+
     def for_fitting(self, columns: Iterable[str | None]) -> Frame:
         """Return some columns, in memory if the files are small."""
         schema = self.frame.collect_schema()
         present = [name for name in dict.fromkeys(columns) if name and name in schema]
         chosen = self.frame.select(pl.selectors.by_name(*present))
-        if sum(path.stat().st_size for path in self.parts) > _SMALL_BYTES:
+        # The size of what is packed, piped or far away is not known.
+        is_plain = all(path.is_file() and not is_compressed(path) for path in self.parts)
+        if not is_plain or sum(path.stat().st_size for path in self.parts) > _SMALL_BYTES:
             return chosen
         with reading(self.name):
             return collect(chosen)
@@ -63,7 +70,8 @@ class InputRows:
         if kept:
             own = (result[name].rename(name.removesuffix(_AS_READ)) for name in kept)
             result = result.with_columns(own).drop(pl.selectors.by_name(*kept))
-        return result.drop(self.added, strict=False) if self.added else result
+        added = [name for name in result.columns if name in self.added]
+        return result.drop(pl.selectors.by_name(*added)) if added else result
 
 
 def open_files(
@@ -132,7 +140,7 @@ def read_rows(
         path: frame.join(by_id, given.skills_id, "left", nulls_equal=True, maintain_order="left")
         for path, frame in parts.items()
     }
-    return InputRows(files.name, joined, skills)
+    return InputRows(files.name, joined, frozenset([skills]))
 
 
 def open_rows(

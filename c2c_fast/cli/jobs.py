@@ -27,22 +27,20 @@ from c2c_fast.cli.inputs import (
     result_kinds,
 )
 from c2c_fast.cli.outputs import (
-    Plan,
     make_writer,
-    other_inputs,
-    plan_outputs,
     print_json,
     report_escapes,
     report_run,
     require_fit,
-    require_new,
     write_results,
 )
+from c2c_fast.cli.targets import Targets, other_inputs, plan_targets, require_new
 from c2c_fast.crosswalk.pairs import sides
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.fields import Field
 from c2c_fast.errors import (
     AlarmError,
+    InputError,
     UnmatchedCodeError,
     counted,
     import_extra,
@@ -52,9 +50,9 @@ from c2c_fast.errors import (
 from c2c_fast.fit.relabel import keeping_rows
 from c2c_fast.fit.state import ModelState
 from c2c_fast.io.exports import has_limit
-from c2c_fast.io.paths import find_files, format_of, reading
+from c2c_fast.io.paths import STANDARD_INPUT, find_files, partition_keys, reading
 from c2c_fast.io.read import Files
-from c2c_fast.io.write import WRITABLE, TableWriter, replacing
+from c2c_fast.io.write import TableWriter, replacing, written_format
 from c2c_fast.model import Model, load
 from c2c_fast.parallel.streams import Frame
 from c2c_fast.recoder import Recoder
@@ -122,7 +120,7 @@ def evaluate(given: SimpleNamespace) -> None:
     for output in filter(None, (given.output, given.report)):
         require_new(Path(output), inputs)
     if given.output:
-        format_of(Path(given.output), WRITABLE)
+        written_format(Path(given.output))
     if given.report:
         import_extra("vl_convert", "report", "The HTML report")
     recoder = make_recoder(given)
@@ -161,10 +159,10 @@ def recode(given: SimpleNamespace) -> None:
     plan = _plan(given, given.train, given.crosswalk)
     recoder = make_recoder(given)
     files = _open_apply_to(given, recoder, given.rows)
-    if any(has_limit(output) for output, _ in plan):
+    if any(has_limit(output) for output, _ in plan.files):
         crosswalk, direction = recoder.crosswalk, recoder.direction
         table = read_rows(files, given, {recoder.source: "code"})
-        for output, inputs in plan:
+        for output, inputs in plan.files:
             links = (lambda: crosswalk.orient(direction).links) if crosswalk else None
             require_fit(output, table.only(inputs), make_request(given), recoder.source, links)
     _apply(given, _fit(given, recoder, files), plan, files=files)
@@ -180,18 +178,18 @@ def apply(given: SimpleNamespace) -> None:
     _apply(given, model, plan, given.min_match or 0)
 
 
-def _plan(given: SimpleNamespace, *others: str | None) -> Plan:
+def _plan(given: SimpleNamespace, *others: str | None) -> Targets:
     make_request(given)
-    plan = plan_outputs(given.output, find_files(given.rows), given.as_json)
-    for output in filter(None, (output for output, _ in plan)):
-        require_new(output, other_inputs(given, *others))
-    return plan
+    inputs, other_files = find_files(given.rows), other_inputs(given, *others)
+    if [*inputs, *other_files].count(STANDARD_INPUT) > 1:
+        raise InputError("Standard input can be read only once. Name a file for the other table.")
+    return plan_targets(given, inputs, other_files, given.rows)
 
 
 def _apply(
     given: SimpleNamespace,
     model: ModelState,
-    plan: Plan,
+    plan: Targets,
     min_match: float = 0,
     files: Files | None = None,
 ) -> None:
@@ -202,12 +200,12 @@ def _apply(
     optional = [name for name in (model.id, model.weight) if name not in encoder.columns]
     files = files or open_files(given.rows, given, kinds, skills, optional)
     table = read_rows(files, given, kinds, skills, {model.source: model.links.sources})
-    for output, inputs in plan:
+    for output, inputs in plan.files:
         require_fit(output, table.only(inputs), request, model.source, lambda: model.links)
     with reading(table.name, _READ_ERRORS):
         kept = keeping_rows(model, table.frame)
     step, diagnostics = request.step(kept), Diagnostics(kept)
-    writer = make_writer(given, plan[0][0], list(table.parts))
+    writer = make_writer(given, plan.files[0][0], list(table.parts))
 
     def results(run: Run, rows: InputRows) -> Iterator[pl.DataFrame]:
         for result in run.streamed(
@@ -217,11 +215,13 @@ def _apply(
             yield result
 
     with contextlib.ExitStack() as renaming:  # No output is renamed until all are whole.
-        for output, inputs in plan:
+        for (output, inputs), temporary in zip(plan.files, plan.open(renaming), strict=True):
             rows = table.only(inputs)
+            if plan.folder and output:  # What only the folders' names held stays in those names.
+                rows = rows.without(set(files.from_folders) & set(partition_keys(output)))
             run = Run(step, rows.frame.collect_schema())
             write_results(
-                results(run, rows), run.result_schema(), rows, output, writer, renaming,
+                results(run, rows), run.result_schema(), rows, output, temporary, writer,
                 diagnostics,
             )  # fmt: skip
         checks = check_table(diagnostics, step.methods, step.method)

@@ -194,8 +194,9 @@ def result(choices: str) -> Decorator:
 recoded_rows = together(
     result("expand predict draw totals estimate explain"),
     output(
-        "A .parquet, .csv, .tsv, .arrow, .xlsx or .dta file; a * in it makes one per input file. "
-        "By default, CSV on standard output."
+        "A .parquet, .csv, .csv.gz, .tsv, .arrow, .xlsx or .dta file, where a * makes one per "
+        "input file; or a folder, as in coded/, which gets the input's partitions. By default, CSV "
+        "on standard output."
     ),
     click.option("--force", is_flag=True, help="Recode the rows in spite of an alarm."),
     exact_text,

@@ -1,6 +1,5 @@
-"""Plan the outputs, stream results to them, and give the account of a run."""
+"""Stream results to their outputs, and give the account of a run."""
 
-import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,50 +12,17 @@ import polars as pl
 
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.request import Request
-from c2c_fast.cli.arguments import is_official
 from c2c_fast.cli.inputs import InputRows
 from c2c_fast.cli.terminal import progress_bar
 from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.codes import tally_codes
-from c2c_fast.errors import C2CError, InputError, counted, listed, logger
+from c2c_fast.errors import C2CError, counted, logger
 from c2c_fast.io.exports import Labels, has_limit, require_size
-from c2c_fast.io.paths import find_files, format_of, reading
-from c2c_fast.io.write import WRITABLE, TableWriter, replacing, require_writable
+from c2c_fast.io.paths import reading
+from c2c_fast.io.write import TableWriter
 from c2c_fast.parallel import progress
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.streams import collect
-
-# Each output, None for standard output, and the input files that go to it.
-Plan = list[tuple[Path | None, list[Path]]]
-
-
-def plan_outputs(output: str | None, inputs: list[Path], as_json: bool) -> Plan:
-    """Pair each output with its input files, checking the names before any work."""
-    if output in (None, "-"):
-        if as_json:
-            raise InputError("--json takes standard output, so name a file for the rows with -o.")
-        return [(None, inputs)]
-    assert output is not None
-    plan = [(Path(output), inputs)]
-    if "*" in output:
-        plan = [(Path(output.replace("*", path.stem)), [path]) for path in inputs]
-        if len({path for path, _ in plan}) < len(plan):
-            raise InputError(
-                f"Several inputs have one name, so {output!r} cannot tell their outputs apart."
-            )
-    for path, _ in plan:
-        format_of(path, WRITABLE)
-        require_new(path, inputs)
-    return list(plan)
-
-
-def require_new(output: Path, inputs: Sequence[Path]) -> None:
-    """Raise unless a file can be written, and is not one that is being read."""
-    require_writable(output)
-    if output.exists() and any(output.samefile(path) for path in inputs):
-        raise InputError(
-            f"{listed([str(output)])} is an input, and would be lost. Write to another name."
-        )
 
 
 def write_results(
@@ -64,11 +30,11 @@ def write_results(
     schema: pl.Schema,
     rows: InputRows,
     path: Path | None,
+    temporary: Path | None,
     writer: TableWriter,
-    renaming: contextlib.ExitStack,
     diagnostics: Diagnostics,
 ) -> None:
-    """Write a stream of results. A file gets its name when `renaming` closes with no error."""
+    """Write a stream of results. It is to be the file `path`, and for now is `temporary`."""
     bar = None
     if progress.display.get() is not None:
         with reading(rows.name):
@@ -89,11 +55,10 @@ def write_results(
             if bar is not None:
                 bar.close()
 
-    if path is None:
+    if path is None or temporary is None:
         writer.write_text(restored(), sys.stdout.buffer, ",")
         sys.stdout.buffer.flush()
         return
-    temporary = renaming.enter_context(replacing(path))
     try:
         writer.write(restored(), rows.restore(pl.DataFrame(schema=schema)).schema, temporary, path)
     except (pl.exceptions.PolarsError, OSError) as error:
@@ -106,17 +71,6 @@ def print_json(figures: Any) -> None:
     """Print figures for a scheduler."""
     # JSON has no NaN or infinity, so those become null.
     click.echo(json.dumps(json.loads(json.dumps(figures), parse_constant=lambda _: None), indent=2))
-
-
-def other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
-    """Return the files that a job reads beside its rows."""
-    patterns = [
-        *more,
-        *(getattr(given, name, None) for name in ("counts", "known_totals", "examples")),
-        *given.skills_table,
-    ]
-    files = (pattern for pattern in patterns if pattern and not is_official(pattern))
-    return [path for pattern in files for path in find_files(pattern)]
 
 
 def report_escapes(writer: TableWriter) -> dict[str, int]:

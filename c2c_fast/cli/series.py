@@ -13,13 +13,11 @@ from c2c_fast.cli.arguments import make_request, read_crosswalk, recoder_options
 from c2c_fast.cli.inputs import InputRows, fitting_kinds, open_files, read_rows, result_kinds
 from c2c_fast.cli.outputs import (
     make_writer,
-    other_inputs,
-    plan_outputs,
     report_run,
     require_fit,
-    require_new,
     write_results,
 )
+from c2c_fast.cli.targets import other_inputs, plan_targets, require_new
 from c2c_fast.crosswalk import Crosswalk
 from c2c_fast.encoding.codes import CodeList
 from c2c_fast.errors import InputError, import_extra, require_choice
@@ -42,10 +40,12 @@ def harmonize(given: SimpleNamespace) -> None:
     if "*" in (given.output or ""):
         raise InputError("harmonize writes one table, so its output cannot have a *.")
     inputs = [path for pattern in waves.values() or given.data for path in find_files(pattern)]
-    ((output, _),) = plan_outputs(given.output, inputs, given.as_json)
+    others = other_inputs(given, *revisions.values())
+    targets = plan_targets(given, inputs, others)
+    ((output, _),) = targets.files
     request, plot = make_request(given), _plan_plot(given)
-    for path in filter(None, (output, plot)):
-        require_new(path, [*inputs, *other_inputs(given, *revisions.values())])
+    if plot:
+        require_new(plot, [*inputs, *others])
     options = vars(request) | recoder_options(given)
     crosswalks = {period: read_crosswalk(path, given) for period, path in revisions.items()}
     rows, code = _open_waves(given, waves, crosswalks, options)
@@ -65,7 +65,8 @@ def harmonize(given: SimpleNamespace) -> None:
                 results = iter([table := pl.concat(results)])
             chart = plot_breaks(breaks(table, time=given.time))
             chart.save(renaming.enter_context(replacing(plot)), format=plot.suffix[1:].lower())
-        write_results(results, study.schema(), rows, output, writer, renaming, diagnostics)
+        (temporary,) = targets.open(renaming)
+        write_results(results, study.schema(), rows, output, temporary, writer, diagnostics)
     report_run(given, diagnostics, diagnostics.model.method(given.method), writer)
 
 
@@ -138,5 +139,5 @@ def _open_waves(
     with reading(name, (pl.exceptions.PolarsError,)):
         frames = {period: own.frame for period, own in opened.items()}
         frame, common = stack_waves(frames, code, given.time, crosswalks, options)
-    added = next(filter(None, (own.added for own in opened.values())), None)
+    added = frozenset(name for own in opened.values() for name in own.added)
     return InputRows(name, {Path(name): frame}, added), common

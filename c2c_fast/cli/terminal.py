@@ -49,12 +49,12 @@ def talking(quiet: bool) -> Iterator[None]:
             yield
     except BrokenPipeError:  # As when the output goes to `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except C2CError as error:
-        say(f"Error: {error}")
-        sys.exit(ALARM if isinstance(error, AlarmError) else BAD_INPUT)
     except (OSError, MemoryError) as error:
         say(f"Error: {str(error) or 'out of memory'}")
         sys.exit(SYSTEM_FAILURE)
+    except C2CError as error:
+        say(f"Error: {error}")
+        sys.exit(ALARM if isinstance(error, AlarmError) else BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     finally:

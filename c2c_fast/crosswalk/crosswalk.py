@@ -30,8 +30,10 @@ from c2c_fast.encoding.codes import CodeList, as_codes
 from c2c_fast.encoding.frames import Table, as_eager, as_frame, require_column, require_numeric
 from c2c_fast.encoding.text import as_text, as_texts
 from c2c_fast.errors import InputError, counted, require_choice, require_integer
-from c2c_fast.io.paths import FileOptions, find_files, format_of, reading
+from c2c_fast.io.paths import FileOptions, address_of, find_files, format_of, reading
+from c2c_fast.io.scratch import scratch_scope
 from c2c_fast.io.typed import scan_typed
+from c2c_fast.io.unpack import unpacked
 from c2c_fast.kernels import Array
 
 
@@ -182,19 +184,25 @@ class Crosswalk:
         if blank is not None:
             require_choice("blank", blank, ("fill", "none"))
         file, *others = find_files(Path(path))
+        if address_of(file):
+            raise InputError(
+                f"A crosswalk is read from a local file. Download {str(path)!r} first."
+            )
         if others:
             raise InputError(f"{str(path)!r} matches several files, but a crosswalk is one file.")
         columns = require_columns(
             old=old, new=new, share=share, old_title=old_title, new_title=new_title
         )
         marks = as_texts(strip)
-        if format_of(file) in ("text", "workbook"):
-            options = FileOptions(encoding, separator, decimal, sheet, quoted)
-            table, origin = SheetReader(file, columns, header, blank, marks, options).read()
-        else:
-            with reading(file):
-                table, headings = choose_columns(scan_typed(file, encoding).collect(), columns)
-            origin = Origin(headings, file.name)
+        with scratch_scope(), unpacked(file) as own:
+            if format_of(own) in ("text", "workbook"):
+                options = FileOptions(encoding, separator, decimal, sheet, quoted)
+                table, origin = SheetReader(own, columns, header, blank, marks, options).read()
+            else:
+                with reading(own):
+                    table, headings = choose_columns(scan_typed(own, encoding).collect(), columns)
+                origin = Origin(headings)
+        origin = replace(origin, file=file.name)
         if blank == "fill":
             table = table.with_columns(as_text(table["old"]).forward_fill())
         table = split_lists(table, code_separator)

@@ -10,7 +10,7 @@ from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.frames import column_of
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import find_links, normalise, offsets, owners, ranges, sort_by_key
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 
 # The source code of every row when there is no source column.
 ONLY_GROUP = "all"

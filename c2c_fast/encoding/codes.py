@@ -10,8 +10,8 @@ from c2c_fast.encoding.frames import column_of, read_weights
 from c2c_fast.encoding.text import TRAILING_ZEROS, Vocabulary, as_text, require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
-from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.partitions import Partitions
+from c2c_fast.parallel.threads import cached
 
 _ZERO_LED = "^0[0-9]+$"
 

@@ -19,8 +19,8 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.moments import copy_column
 from c2c_fast.kernels.pairs import offsets
 from c2c_fast.kernels.sparse import Tokens, keep_known
-from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.partitions import Partitions
+from c2c_fast.parallel.threads import cached
 
 MAX_LEVELS = 100_000
 # The squares of larger numbers overflow when they are summed.

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import polars as pl
 
 from c2c_fast.errors import InputError, counted, import_extra, listed, suggestion
+from c2c_fast.forks import require_usable_process
 from c2c_fast.kernels import Array
 from c2c_fast.parallel.streams import Frame, collect
 
@@ -26,6 +27,7 @@ Table = EagerTable | pl.LazyFrame
 
 def as_frame(table: Table, argument: str) -> Frame:
     """Return a table as a Polars frame. A lazy one stays lazy."""
+    require_usable_process()
     if isinstance(table, Frame):
         return table
     if isinstance(table, str | os.PathLike):
@@ -41,9 +43,9 @@ def as_frame(table: Table, argument: str) -> Frame:
         )
     if is_pandas:
         import_extra("pyarrow", "pandas", "Reading a pandas table")
-        pandas: Any = table
+        pandas = _with_named_index(table, argument)
         periods = [name for name, dtype in pandas.dtypes.items() if str(dtype).startswith("period")]
-        table = pandas.astype(dict.fromkeys(periods, "string")) if periods else table
+        table = pandas.astype(dict.fromkeys(periods, "string")) if periods else pandas
     try:
         return pl.DataFrame(table)
     except (ValueError, TypeError, pl.exceptions.PolarsError) as error:
@@ -51,6 +53,20 @@ def as_frame(table: Table, argument: str) -> Frame:
             f"{argument} could not be read as a table: {error}. "
             "Give each column a name of its own and values of one type."
         ) from error
+
+
+def _with_named_index(pandas: Any, argument: str) -> Any:
+    """Make columns of the levels of an index that have a name, and that no column repeats."""
+    names = [name for name in pandas.index.names if name is not None]
+    for name in names:
+        level = pandas.index.get_level_values(name)
+        if name in pandas.columns and not level.equals(pandas.set_index(name).index):
+            raise InputError(
+                f"In {argument}, the index and a column are both called {name!r}, and differ. "
+                "Rename one of them."
+            )
+    absent = [name for name in names if name not in pandas.columns]
+    return pandas.reset_index(absent) if absent else pandas
 
 
 def as_eager(table: Table, argument: str) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import fold_columns, fold_sets, mix
 from c2c_fast.kernels.pairs import offsets, ranges
 from c2c_fast.kernels.sparse import Tokens, join_tokens, stack_tokens
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 
 # What a field makes of its columns: a row of numbers or a set of tokens per row, or the columns.
 Values = Array | Tokens | pl.DataFrame

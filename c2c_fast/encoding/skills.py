@@ -19,8 +19,8 @@ from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import find_keys, index_keys
 from c2c_fast.kernels.pairs import offsets, owners, ranges, sort_by_key
-from c2c_fast.parallel.machine import map_in_threads
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, collect
+from c2c_fast.parallel.threads import map_in_threads
 
 
 @overload

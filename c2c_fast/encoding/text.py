@@ -10,7 +10,7 @@ from c2c_fast.errors import InputError
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import hash_texts, mix
 from c2c_fast.kernels.pairs import offsets
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 
 _FEW = 256
 # How files write a missing value, in lower case.

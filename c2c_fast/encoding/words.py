@@ -13,7 +13,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import find_keys, index_keys, number_keys
 from c2c_fast.kernels.sparse import Tokens, keep_known, stack_tokens
 from c2c_fast.kernels.words import hash_words, sum_squares
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 
 MAX_CHARACTERS = 4000
 MAX_TOKENS = 1 << 19

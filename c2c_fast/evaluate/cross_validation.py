@@ -11,7 +11,7 @@ from c2c_fast.crosswalk.columns import without_missing
 from c2c_fast.encoding.codes import as_codes
 from c2c_fast.encoding.frames import as_eager, column_of, gather, read_weights, require_column
 from c2c_fast.encoding.text import row_keys
-from c2c_fast.errors import InputError, counted, listed, require_integer, require_number
+from c2c_fast.errors import InputError, LimitError, counted, listed, require_integer, require_number
 from c2c_fast.evaluate.report import Report
 from c2c_fast.evaluate.scoring import Cases, Evaluator, list_groups
 from c2c_fast.evaluate.tables import (
@@ -29,14 +29,15 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import uniform
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.registry import METHODS
-from c2c_fast.parallel.machine import map_in_threads
 from c2c_fast.parallel.partitions import partition
 from c2c_fast.parallel.progress import track
 from c2c_fast.parallel.streams import Frame, slices
+from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.priors.rules import FREQUENCY_RULES, RULES
 
 _LEAST_ROWS = 5
 _VERIFIED_ROWS = 500
+_MOST_SPLITS = 10_000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,11 @@ class Splitting:
             require_integer("folds", self.folds, 2)
         if self.split is not None and (self.folds is not None or self.repeats > 1):
             raise InputError("`split` gives one split, so it cannot go with `folds` or `repeats`.")
+        if (n_splits := (self.folds or 1) * self.repeats) > _MOST_SPLITS:
+            raise LimitError(
+                f"That is {n_splits:,} fits, and the limit is {_MOST_SPLITS:,}. Use fewer `folds` "
+                "or `repeats`: 5 or 10 folds are usual."
+            )
 
     def __len__(self) -> int:
         return (self.folds or 1) * self.repeats

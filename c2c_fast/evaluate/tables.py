@@ -10,7 +10,7 @@ import polars as pl
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import ratio
 from c2c_fast.metrics.formulas import METRICS, mean_difference
-from c2c_fast.parallel.machine import map_in_threads
+from c2c_fast.parallel.threads import map_in_threads
 
 OK = "ok"
 # A group with one of these two statuses keeps its naive figures, which need no rows.

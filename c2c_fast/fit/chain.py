@@ -12,7 +12,7 @@ from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import offsets, owners, ranges, ratio
 from c2c_fast.methods.scorer import Batch, Evidence, Prediction, Scorer
-from c2c_fast.parallel.machine import require_memory
+from c2c_fast.parallel.memory import require_memory
 from c2c_fast.priors.margins import Prior
 from c2c_fast.priors.uncertainty import require_draws_room
 

@@ -12,7 +12,7 @@ from c2c_fast.encoding.text import as_texts
 from c2c_fast.errors import InputError, require_choice, require_integer, require_number
 from c2c_fast.methods.base import Method
 from c2c_fast.methods.registry import resolve_methods
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 
 ON_FAIL = ("freq", "naive", "na", "error")
 UNMATCHED = ("keep", "error")

@@ -12,7 +12,7 @@ import polars as pl
 from c2c_fast.errors import InputError, LimitError, first_line, import_extra, listed, warn
 from c2c_fast.io.paths import reading
 from c2c_fast.io.typed import read_facts
-from c2c_fast.parallel.machine import require_memory
+from c2c_fast.parallel.memory import require_memory
 
 # The most rows and columns of each format. Excel's first row is the header.
 _SIZES = {".xlsx": (1_048_575, 16_384), ".dta": (2_147_483_619, 32_767)}

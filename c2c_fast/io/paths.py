@@ -1,8 +1,10 @@
 """Find the files of a table, their formats and their partitions, and word a failure to read."""
 
 import contextlib
+import errno
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +12,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from c2c_fast.errors import C2CError, InputError, ReadError, first_line, require_choice
+from c2c_fast.errors import C2CError, InputError, NoRoomError, ReadError, first_line, require_choice
+from c2c_fast.forks import require_usable_process
 
 FORMATS = {
     "parquet": (".parquet", ".pq"),
@@ -22,6 +25,11 @@ FORMATS = {
     "excel": (".xlsx",),
     "stata": (".dta",),
 }
+STANDARD_INPUT = Path("-")
+# A `Path` keeps only one of the two slashes.
+_ADDRESS = re.compile(r"(s3a?|gcs|gs|az|azure|abfss?|adl|https?):/(.*)")
+# These are failures of the machine, and not of the file that is being read.
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EMFILE)
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,16 @@ def format_of(path: Path, formats: Sequence[str] = tuple(FORMATS)[:-2]) -> str:
     raise InputError(f"The name {str(path)!r} must end in one of {endings}, to give its format.")
 
 
+def address_of(path: Path) -> str | None:
+    """Return the address in an object store that a path stands for, if it does."""
+    found = _ADDRESS.fullmatch(path.as_posix())
+    return f"{found[1]}://{found[2]}" if found else None
+
+
 def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     """Return the file of that name, or the files in the folder or the glob of that name."""
     path = Path(pattern).expanduser()
-    if path.exists() and not path.is_dir():
+    if path == STANDARD_INPUT or address_of(path) or (path.exists() and not path.is_dir()):
         return [path]
     matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     files = set[Path]()
@@ -82,13 +96,15 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
     return found
 
 
+def partition_keys(path: Path) -> dict[str, str]:
+    """Return the keys and values of the folders named `key=value` that a file is in."""
+    folders = (part.partition("=") for part in path.parts[:-1])
+    return {unquote(key): unquote(value) for key, mark, value in folders if key and mark}
+
+
 def partition_columns(paths: Sequence[Path]) -> pl.DataFrame:
     """Return a row per file, with a column for each key of the folders named `key=value`."""
-    folders = ([part.partition("=") for part in path.parts[:-1]] for path in paths)
-    rows = [
-        {unquote(key): unquote(value) for key, mark, value in own if key and mark}
-        for own in folders
-    ]
+    rows = list(map(partition_keys, paths))
     for path, row in zip(paths, rows, strict=True):
         if row.keys() != rows[0].keys():
             raise InputError(
@@ -109,6 +125,7 @@ def reading(what: object, errors: tuple[type[Exception], ...] = (Exception,)) ->
     """Turn whatever a file library raises into an error that names the file and a remedy."""
     failure = f"Could not read {str(what)!r}"
     caught: tuple[type[BaseException], ...] = (*errors, pl.exceptions.PanicException)
+    require_usable_process()
     try:
         yield
     except ReadError as error:
@@ -116,6 +133,11 @@ def reading(what: object, errors: tuple[type[Exception], ...] = (Exception,)) ->
     except (C2CError, MemoryError):
         raise
     except caught as error:
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise NoRoomError(
+                f"{failure}: {error.strerror}. If its temporary copy does not fit, point TMPDIR at "
+                "a folder with more room."
+            ) from error
         cause = repr(first_line(error))
         remedy = "Check that it is whole, and in the format that its ending names."
         if isinstance(error, UnicodeDecodeError):
@@ -123,4 +145,6 @@ def reading(what: object, errors: tuple[type[Exception], ...] = (Exception,)) ->
             cause = f"the bytes {odd!r} are not {error.encoding.upper()}"
         if isinstance(error, UnicodeError) or "encoding" in cause:
             remedy = "Name its encoding, as in --encoding cp1252, or save it as UTF-8."
+        if address_of(Path(str(what))):
+            remedy = "Check the address, the credentials, and that all its files are Parquet."
         raise InputError(f"{failure}: {cause}. {remedy}") from error

@@ -20,12 +20,21 @@ from c2c_fast.io.headers import (
     positions,
     require_header,
 )
-from c2c_fast.io.paths import FileOptions, find_files, format_of, partition_columns, reading
+from c2c_fast.io.paths import (
+    FileOptions,
+    address_of,
+    find_files,
+    format_of,
+    partition_columns,
+    reading,
+)
 from c2c_fast.io.typed import scan_typed
+from c2c_fast.io.unpack import unpacked
 from c2c_fast.io.values import Kinds, parse_columns, stored_name
 
 Name = TypeVar("Name", Path, str)
 
+_TYPED = ""
 _UNTYPED = (pl.Null(), pl.List(pl.Null))
 
 
@@ -37,6 +46,7 @@ class Files:
     frames: dict[Path, pl.LazyFrame]
     separators: dict[Path, str | None]  # of those whose cells are text; None for a spreadsheet
     decimal: str | None
+    from_folders: list[str]  # the columns that only the folders' names hold
 
     @classmethod
     def open(
@@ -44,30 +54,26 @@ class Files:
     ) -> "Files":
         """Open files that have the columns in `kinds`, which get exactly those names."""
         paths = find_files(pattern)
-        keys = pl.DataFrame() if Path(pattern).expanduser().is_file() else partition_columns(paths)
+        is_one = paths == [Path(pattern).expanduser()]
+        keys = pl.DataFrame() if is_one else partition_columns(paths)
         required = [name for name in kinds if name not in optional]
         in_files = [name for name in required if not positions(keys.columns, name)]
         frames, separators = {}, dict[Path, str | None]()
-        names = list(kinds)
+        names, from_folders = list(kinds), list[str]()
         for number, path in enumerate(paths):
-            with reading(path):
-                if format_of(path) == "text":
-                    file = TextFile.open(path, in_files, options)
-                    frame, separators[path] = file.scan(in_files), file.separator
-                elif format_of(path) == "workbook":
-                    frame, separators[path] = _read_sheet(path, in_files, kinds, options), None
-                else:
-                    frame = scan_typed(path, options.encoding)
+            with reading(pattern if is_one else path):
+                frame, separator = _scan(path, pattern, in_files, kinds, options)
+                if separator != _TYPED:
+                    separators[path] = separator
                 heading = frame.collect_schema().names()
+                from_folders = [key for key in keys.columns if not positions(heading, key)]
                 frame = frame.with_columns(
-                    pl.lit(key[number], key.dtype).alias(key.name)
-                    for key in keys
-                    if not positions(heading, key.name)
+                    pl.lit(keys[number, key], keys.schema[key]).alias(key) for key in from_folders
                 )
                 frames[path] = _with_names(frame, names, required, path)
             # Later files take the first one's spelling of every heading.
             names = frames[paths[0]].collect_schema().names()
-        return cls(pattern, frames, separators, options.decimal)
+        return cls(pattern, frames, separators, options.decimal, from_folders)
 
     def stored_numbers(self, column: str) -> pl.Series:
         """Return the distinct cells of a column that a spreadsheet holds as plain numbers."""
@@ -96,6 +102,29 @@ class Files:
             parsed = parse_columns(texts, kinds, self.decimal, set(self.separators.values()))
             frames = self.frames | {path: frame.drop(stored) for path, frame in parsed.items()}
             return unify(frames) if others else frames
+
+
+def _scan(
+    path: Path, pattern: str, names: Sequence[str], kinds: Kinds, options: FileOptions
+) -> tuple[pl.LazyFrame, str | None]:
+    """Return a file's rows and its separator, which is None for a spreadsheet, or `_TYPED`."""
+    if address_of(path):
+        return pl.scan_parquet(pattern), _TYPED
+    with unpacked(path) as own, reading(own):
+        if format_of(own) == "text":
+            file = TextFile.open(own, names, options)
+            return file.scan(names), file.separator
+        if format_of(own) == "workbook":
+            return _read_sheet(own, names, kinds, options), None
+        return scan_typed(own, options.encoding), _TYPED
+
+
+def heading_of(path: Path, options: FileOptions) -> Sequence[str]:
+    """Return the names in the first row of a text file, or those of a typed file's columns."""
+    with reading(path):
+        if format_of(path) == "text":
+            return TextFile.open(path, (), options).top().get(1, [])
+        return scan_typed(path, options.encoding).collect_schema().names()
 
 
 def _read_sheet(

@@ -8,9 +8,10 @@ import polars as pl
 
 from c2c_fast.encoding.frames import Table, as_frame, as_names
 from c2c_fast.io.exports import Labels, has_limit, require_size
-from c2c_fast.io.paths import FileOptions, find_files, format_of, reading
+from c2c_fast.io.paths import FileOptions, find_files, reading
 from c2c_fast.io.read import Files
-from c2c_fast.io.write import WRITABLE, TableWriter, replacing
+from c2c_fast.io.scratch import scratch_scope
+from c2c_fast.io.write import TableWriter, replacing, written_format
 from c2c_fast.parallel.streams import collect, slices, stream
 
 PathLike = str | os.PathLike[str]
@@ -44,6 +45,7 @@ def read_table(
     return read_whole(path, options, as_names(text, "text"))
 
 
+@scratch_scope()
 def read_whole(
     path: PathLike, options: FileOptions, text: Sequence[str], optional: Sequence[str] = ()
 ) -> pl.DataFrame:
@@ -82,7 +84,7 @@ def write_table(
         In CSV and TSV, put no ``'`` before text that a spreadsheet would run.
     """
     table, target = as_frame(frame, "frame"), Path(path)
-    format_of(target, WRITABLE)
+    written_format(target)
     schema = table.collect_schema()
     if has_limit(target):
         require_size(target, collect(table.lazy().select(pl.len())).item(), len(schema))

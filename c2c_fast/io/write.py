@@ -1,51 +1,69 @@
 """Write to a temporary name and rename, so that a failure leaves the old file whole."""
 
 import contextlib
+import gzip
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 import polars as pl
 
 from c2c_fast.encoding.text import is_text
-from c2c_fast.errors import InputError
+from c2c_fast.errors import InputError, first_line
 from c2c_fast.io.exports import Labels, write_stata, write_workbook
-from c2c_fast.io.paths import format_of
-from c2c_fast.io.scratch import unfinished
+from c2c_fast.io.paths import FORMATS, address_of, format_of
+from c2c_fast.io.scratch import scratch_file, unfinished_beside
+from c2c_fast.io.unpack import bare
 from c2c_fast.parallel.streams import as_lazy
 
-WRITABLE = ("parquet", "ipc", "text", "excel", "stata")
+_WRITABLE = ("parquet", "ipc", "text", "excel", "stata")
 _TABBED = (".tsv", ".tab")
 _FORMULA = r"^[=@]|^[-+](?s:.*)[(|!]"
 
 
+def written_format(path: Path) -> str:
+    """Return the format that an output's name asks for. Text may be gzipped."""
+    if address_of(path):
+        return format_of(path, ["parquet"])
+    return format_of(bare(path), ["text"]) if _is_gzipped(path) else format_of(path, _WRITABLE)
+
+
+def _is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
 def require_writable(path: Path) -> None:
     """Raise unless a file of this name can be made."""
-    if not path.resolve().parent.is_dir():
+    if address_of(path):
+        if path.suffix.lower() not in FORMATS["parquet"]:
+            raise InputError(f"Only a .parquet file can be written to {address_of(path)!r}.")
+    elif not path.resolve().parent.is_dir():
         raise InputError(f"The folder of {str(path)!r} does not exist. Create it first.")
-    if path.exists() and not path.is_file():
+    elif path.exists() and not path.is_file():
         raise InputError(f"{str(path)!r} is not an ordinary file. Name a file to write.")
 
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path that replaces `path` if the block ends without an error."""
-    target = Path(path).expanduser().resolve()
-    require_writable(target)
-    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        unfinished.add(temporary)
+    require_writable(target := Path(path).expanduser())
+    if address := address_of(target):
+        yield (temporary := scratch_file(".parquet"))
+        try:
+            pl.scan_parquet(temporary, glob=False).sink_parquet(address, compression_level=1)
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise OSError(f"Could not write {address!r}: {first_line(error)}") from error
+        finally:
+            temporary.unlink()
+        return
+    with unfinished_beside(target := target.resolve()) as temporary:
         temporary.touch(exist_ok=False)
         if target.exists():
             shutil.copymode(target, temporary)
         yield temporary
         temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
-        unfinished.discard(temporary)
 
 
 class TableWriter:
@@ -58,7 +76,7 @@ class TableWriter:
         self, batches: Iterable[pl.DataFrame], schema: pl.Schema, path: Path, named: Path
     ) -> None:
         """Stream batches to `path`, in the format that the ending of `named` gives."""
-        kind = format_of(named, WRITABLE)
+        kind = written_format(named)
         if kind == "parquet":
             # On repeated rows, level 1 of zstd is a sixth faster than the default and no larger.
             as_lazy(lambda: iter(batches), schema).sink_parquet(path, compression_level=1)
@@ -69,10 +87,15 @@ class TableWriter:
         elif kind == "stata":
             write_stata(map(_as_flat, batches), path, named, self.labels)
         else:
+            separator = "\t" if bare(named).suffix.lower() in _TABBED else ","
             with path.open("wb") as file:
-                self.write_text(batches, file, "\t" if named.suffix.lower() in _TABBED else ",")
+                if not _is_gzipped(named):
+                    return self.write_text(batches, file, separator)
+                with gzip.GzipFile(bare(named).name, "wb", 4, file, mtime=0) as packed:
+                    self.write_text(batches, packed, separator)
+        return None
 
-    def write_text(self, batches: Iterable[pl.DataFrame], file: IO[bytes], separator: str) -> None:
+    def write_text(self, batches: Iterable[pl.DataFrame], file: Any, separator: str) -> None:
         """Stream batches as delimited text, with lists joined by semicolons."""
         for number, batch in enumerate(batches):
             flat = _as_flat(batch)

@@ -6,12 +6,14 @@ A kernel calls only kernels of its own file, because Numba's disk cache does not
 in another file.
 """
 
+import contextlib
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -25,10 +27,26 @@ def kernel(function: _Function) -> _Function:
     """
     # Inlined, a helper's arrays need no reference counts, which threads would contend for.
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "forceinline": True}
-    try:
-        return cast(_Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # Neither the install nor the home folder is writable.
-        return cast(_Function, numba.njit(**options)(function))
+    compiled = numba.njit(**options)(function)
+    with contextlib.suppress(RuntimeError):  # Neither the install nor the home folder is writable.
+        compiled._cache = _ForgivingCache(function)  # where `cache=True` puts Numba's own
+    return cast(_Function, compiled)
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A disk cache whose damage, as by a power cut or a full disk, costs only a compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*arguments)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

@@ -14,8 +14,8 @@ from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import sort_by_key
 from c2c_fast.methods.scorer import Batch, Evidence, Scorer
-from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.partitions import InMemory, Partitions
+from c2c_fast.parallel.threads import cached
 from c2c_fast.priors.margins import Margins, Prior
 from c2c_fast.priors.parents import fit_with_parents
 from c2c_fast.priors.rules import FREQUENCY_RULES, Rule

@@ -15,7 +15,7 @@ from c2c_fast.kernels.sparse import Profiles, Tokens, TokenTable, TokenTerm, add
 from c2c_fast.methods.base import Method, Training, number_models
 from c2c_fast.methods.scorer import AdditiveEvidence, Batch, Evidence, Scorer, Term
 from c2c_fast.methods.token_tables import count_tokens, skill_counts, table_by_link, token_columns
-from c2c_fast.parallel.machine import map_in_threads
+from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.priors.margins import Prior
 
 # A fixed number, so that the order of the sums does not depend on the threads.

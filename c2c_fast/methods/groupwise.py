@@ -13,8 +13,8 @@ from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, ratio, so
 from c2c_fast.methods.base import Training
 from c2c_fast.methods.moments import Marginals
 from c2c_fast.methods.scorer import Batch, Evidence, Prediction
-from c2c_fast.parallel.machine import map_in_threads
 from c2c_fast.parallel.progress import track
+from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.priors.margins import Prior
 
 Result = TypeVar("Result")

@@ -16,7 +16,7 @@ from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.groupwise import CandidateSets, GroupwiseVotes, column_moments, stack
 from c2c_fast.methods.scorer import Scorer
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 
 
 def _leaf_size(width: int) -> int:

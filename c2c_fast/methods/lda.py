@@ -19,7 +19,8 @@ from c2c_fast.methods.base import Method, Training, number_models
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.moments import Moments
 from c2c_fast.methods.scorer import AdditiveEvidence, Batch, Scorer, Term
-from c2c_fast.parallel.machine import map_in_threads, require_memory
+from c2c_fast.parallel.memory import require_memory
+from c2c_fast.parallel.threads import map_in_threads
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,12 @@ class LDA(Method):
         return training.scorer(LDAEvidence(number_models(training.has_model), design, discriminant))
 
 
-def require_room(links: Links, width: int) -> None:
-    """Refuse covariances that would not fit in memory."""
+def require_room(links: Links, width: int, n_folds: int = 0) -> None:
+    """Refuse covariances that would not fit in memory, beside those of folds fitted at once."""
+    whole = 2 * links.n_classes + 1.5 * links.n_groups
+    fold = links.n_classes / 2 + 2.5 * links.n_groups
     require_memory(
-        8 * width**2 * (2 * links.n_classes + 1.5 * links.n_groups),
+        8 * width**2 * (whole + n_folds * fold),
         f"Fitting {width:,} feature columns for {links.n_classes:,} classes",
         "Use fewer features, or the method 'nb'.",
     )

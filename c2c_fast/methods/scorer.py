@@ -26,7 +26,7 @@ from c2c_fast.kernels.pairs import (
     softmax,
     sort_by_key,
 )
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 from c2c_fast.priors.margins import Prior
 from c2c_fast.priors.uncertainty import N_DRAWS
 

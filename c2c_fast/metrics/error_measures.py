@@ -13,8 +13,8 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.metrics import read_truths
 from c2c_fast.metrics.formulas import CLASSIFIER_ERRORS, REGRESSION_ERRORS, SUMMED_ERRORS
 from c2c_fast.metrics.inputs import comparable, match_classes, require_same_length
-from c2c_fast.parallel.machine import map_in_threads
 from c2c_fast.parallel.streams import ROWS_PER_PART
+from c2c_fast.parallel.threads import map_in_threads
 
 ERROR_TYPES = ("default", *{**REGRESSION_ERRORS, **CLASSIFIER_ERRORS})
 

@@ -7,8 +7,8 @@ from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
-from c2c_fast.parallel.machine import map_in_threads
 from c2c_fast.parallel.streams import Frame, slices, stream
+from c2c_fast.parallel.threads import map_in_threads
 
 Result = TypeVar("Result")
 

@@ -12,6 +12,7 @@ import polars as pl
 
 from c2c_fast.errors import ModelFileError
 from c2c_fast.fit.state import ModelState
+from c2c_fast.forks import require_usable_process
 from c2c_fast.io.write import replacing
 from c2c_fast.kernels import Array
 from c2c_fast.persistence.migrations import MIGRATIONS
@@ -52,6 +53,7 @@ def write_model_file(model: ModelState, path: str | os.PathLike[str]) -> None:
 
 def read_model_file(path: str | os.PathLike[str]) -> ModelState:
     """Read a model, and check all of it before a kernel can see any."""
+    require_usable_process()
     name = repr(os.fspath(path))
     try:
         with zipfile.ZipFile(os.path.expanduser(path)) as archive:  # noqa: PTH111

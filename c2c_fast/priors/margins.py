@@ -9,7 +9,7 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.crosswalk.levels import Parents
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import safe_log
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 from c2c_fast.priors.uncertainty import N_DRAWS, Posterior
 from c2c_fast.priors.waves import Wave
 

@@ -14,7 +14,7 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.margins import LinearMargin, respond_to_margin
 from c2c_fast.kernels.pairs import ratio, sort_by_key
-from c2c_fast.parallel.machine import require_memory
+from c2c_fast.parallel.memory import require_memory
 
 N_DRAWS = 256
 _SWEEPS = 24

@@ -27,8 +27,8 @@ from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
 from c2c_fast.methods.auto import Auto
 from c2c_fast.methods.base import Method
-from c2c_fast.parallel.machine import cached
 from c2c_fast.parallel.streams import Frame, as_lazy
+from c2c_fast.parallel.threads import cached
 from c2c_fast.recoder import Recoder
 from c2c_fast.studies.panel import Panel
 from c2c_fast.studies.periods import is_in_periods

@@ -15,8 +15,8 @@ from c2c_fast.apply.request import Request
 from c2c_fast.apply.run import Run
 from c2c_fast.apply.steps import Step
 from c2c_fast.fit.state import ModelState
-from c2c_fast.parallel.machine import cached, map_in_threads
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, slices, stream, with_positions
+from c2c_fast.parallel.threads import cached, map_in_threads
 from c2c_fast.studies.periods import is_in_periods
 
 _MOST_PAIRS = 1 << 21

@@ -25,7 +25,7 @@ from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import require_room
 from c2c_fast.methods.scorer import Scorer
-from c2c_fast.parallel.machine import map_in_threads
+from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.priors.margins import Prior
 
 _N_FOLDS = 5
@@ -215,7 +215,7 @@ def _choose_learners(training: Training, references: References, with_skills: bo
     links, encoder, learners = training.links, training.encoder, Learners()
     if encoder["numbers"].columns:
         design = Design.of(encoder, _MOST_LEVELS)
-        require_room(links, design.width)
+        require_room(links, design.width, min(_N_FOLDS, pl.thread_pool_size()))
         learners["numbers"] = NumberLearner(links, design)
     for kind, learner in (("levels", LevelLearner), ("skills", SkillLearner))[: 1 + with_skills]:
         if sum((tokeniser := Tokeniser.of(encoder, kind == "skills")).sizes):

@@ -10,7 +10,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import distinct_keys, uniform
 from c2c_fast.kernels.pairs import offsets, owners
 from c2c_fast.methods.scorer import Batch
-from c2c_fast.parallel.machine import cached
+from c2c_fast.parallel.threads import cached
 from c2c_fast.priors.rules import PSEUDOCOUNT
 
 

@@ -31,7 +31,7 @@ from c2c_fast.methods.token_tables import (
     table_by_link,
     token_columns,
 )
-from c2c_fast.parallel.machine import map_in_threads
+from c2c_fast.parallel.threads import map_in_threads
 
 _BAND_EDGES = (-0.84, -0.25, 0.25, 0.84)  # the quintiles of normal scores
 # How many rows' worth of a wider profile is mixed into each class's own.

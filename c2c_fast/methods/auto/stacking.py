@@ -9,7 +9,7 @@ from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import add_scaled, softmax
 from c2c_fast.kernels.tuning import add_derivatives
 from c2c_fast.metrics.formulas import mean_difference
-from c2c_fast.parallel.machine import map_in_threads
+from c2c_fast.parallel.threads import map_in_threads
 
 # A weak pull towards 0, which keeps the weights finite when the classes are separable.
 _RIDGE = 0.5

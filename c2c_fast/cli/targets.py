@@ -1,0 +1,110 @@
+"""Where results go: standard output, files, a folder or an object store."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+from c2c_fast.apply import names
+from c2c_fast.cli.arguments import is_official
+from c2c_fast.errors import InputError, listed
+from c2c_fast.io.folders import is_folder, mirrored, replacing_folder, require_replaceable
+from c2c_fast.io.paths import address_of, find_files
+from c2c_fast.io.unpack import bare
+from c2c_fast.io.write import replacing, require_writable, written_format
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Each output, None for standard output, and the input files that go to it."""
+
+    files: list[tuple[Path | None, list[Path]]]
+    folder: Path | None = None
+
+    def open(self, renaming: contextlib.ExitStack) -> list[Path | None]:
+        """Give each output a temporary name, until `renaming` closes with no error."""
+        outputs = [output for output, _ in self.files]
+        if self.folder is None:
+            return [output and renaming.enter_context(replacing(output)) for output in outputs]
+        new = renaming.enter_context(replacing_folder(self.folder))
+        paths = [new / output.relative_to(self.folder) for output in outputs if output]
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        return list(paths)
+
+
+def plan_targets(
+    given: SimpleNamespace, inputs: list[Path], others: Sequence[Path], pattern: str = ""
+) -> Targets:
+    """Pair outputs with the files of the rows, which the `pattern` found. None may be an input."""
+    output: str = given.output
+    if output in (None, "-"):
+        if given.as_json:
+            raise InputError("--json takes standard output, so name a file for the rows with -o.")
+        if sys.__stdout__ is None:
+            raise InputError("Standard output is closed, so name a file for the rows with -o.")
+        return Targets([(None, inputs)])
+    target, folder = Path(output).expanduser(), None
+    files = [(target, inputs)]
+    if is_folder(output):
+        if not pattern or given.result in ("totals", "estimate") or address_of(target):
+            raise InputError(
+                f"This result is one table, so name a file for it, and not the folder {output!r}. "
+                "Only recoded rows go to a folder, and only to a local one."
+            )
+        if address_of(inputs[0]):
+            raise InputError("Rows from an object store go to one file. Name a .parquet file.")
+        within, folder = mirrored(pattern, inputs), target
+        _require_apart(folder, [*inputs, *others], pattern)
+        require_replaceable(folder, within, names.CODE)
+        files = [(folder / name, [path]) for name, path in zip(within, inputs, strict=True)]
+    elif "*" in output:
+        files = [(Path(str(target).replace("*", bare(path).stem)), [path]) for path in inputs]
+    if len({path for path, _ in files}) < len(files):
+        raise InputError(
+            f"Several inputs have one name, so {output!r} cannot tell their outputs apart."
+        )
+    for path, _ in files if folder is None else ():
+        written_format(path)
+        require_new(path, [*inputs, *others])
+    return Targets(list(files), folder)
+
+
+def _require_apart(folder: Path, inputs: Sequence[Path], pattern: str) -> None:
+    own = folder.resolve()
+    if any(own in path.resolve().parents for path in inputs) or own == Path.cwd():
+        raise InputError(
+            f"The folder {str(folder)!r} holds an input or is the working folder, and would be "
+            "replaced. Write to another one."
+        )
+    if Path(pattern).expanduser().resolve() in own.parents:
+        raise InputError(
+            f"The folder {str(folder)!r} is within the input, which would then hold rows twice. "
+            "Write to another one."
+        )
+
+
+def require_new(output: Path, inputs: Sequence[Path]) -> None:
+    """Raise unless a file can be written, and is not one that is being read."""
+    require_writable(output)
+    is_read = output in inputs or (
+        output.exists() and any(path.exists() and output.samefile(path) for path in inputs)
+    )
+    if is_read:
+        raise InputError(
+            f"{listed([address_of(output) or str(output)])} is an input, and would be lost. Write "
+            "to another name."
+        )
+
+
+def other_inputs(given: SimpleNamespace, *more: str | None) -> list[Path]:
+    """Return the files that a job reads beside its rows."""
+    patterns = [
+        *more,
+        *(getattr(given, name, None) for name in ("counts", "known_totals", "examples")),
+        *given.skills_table,
+    ]
+    files = (pattern for pattern in patterns if pattern and not is_official(pattern))
+    return [path for pattern in files for path in find_files(pattern)]
