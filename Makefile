@@ -6,7 +6,7 @@ PYTHON ?= python3
 
 EXTRAS_demo = report
 EXTRAS_test = test
-EXTRAS_spark = test,spark
+EXTRAS_spark = test,connect
 EXTRAS_lint = lint
 EXTRAS_bench = bench,spark
 
@@ -34,15 +34,17 @@ test: .venv-test/ready
 test-bounds: .venv-test/ready
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv-test/checked .venv-test/bin/pytest -q --ignore-glob='*file*'
 
+# The newest Spark, through Spark Connect.
 test-spark: .venv-spark/ready
-	.venv-spark/bin/pytest -q tests/spark/test_spark.py
+	SPARK_CONNECT=1 .venv-spark/bin/pytest -q tests/spark/test_spark.py
 
-# The tests, on the oldest versions that pyproject.toml allows.
+# The tests and those of Spark, on the oldest versions that pyproject.toml allows.
 test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	.venv-lowest/bin/python tests/lowest_versions.py > .venv-lowest/pins.txt
-	.venv-lowest/bin/python -m pip install --quiet --editable ".[test]" -c .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install --quiet --editable ".[test,spark]" -c .venv-lowest/pins.txt
 	.venv-lowest/bin/pytest -q -W default
+	.venv-lowest/bin/pytest -q tests/spark/test_spark.py
 
 lint: .venv-lint/ready
 	.venv-lint/bin/ruff check .

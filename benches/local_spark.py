@@ -8,6 +8,7 @@ from pyspark.sql import SparkSession
 _SETTINGS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
+    "spark.connect.grpc.binding.address": "127.0.0.1",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.master.rest.enabled": "false",
@@ -15,8 +16,10 @@ _SETTINGS = {
 }
 
 
-def start_spark(master, settings):
+def start_spark(master, settings, connect=False):
+    """With `connect`, the session is a client of a Spark Connect server that starts here."""
     os.environ.update(
         SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1", PYSPARK_PYTHON=sys.executable
     )
-    return SparkSession.builder.master(master).config(map=_SETTINGS | settings).getOrCreate()
+    builder = SparkSession.builder.config(map=_SETTINGS | settings)
+    return (builder.remote(master) if connect else builder.master(master)).getOrCreate()

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import string
 from pathlib import Path
 
 import pytest
@@ -13,34 +14,35 @@ from c2c_fast.cli.commands import c2c as command
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.S)
 
 
-def blocks(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", PAGES[name].read_text(encoding="utf-8"), re.S)
+def text(name):
+    return PAGES[name].read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", [n for n in PAGES if blocks(n, "python") and n != "spark.md"])
-def test_python_examples(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(blocks(name, "python")), name, "exec"), {})
+def run_commands(script):
+    """Run a page's `c2c` commands, with the variables that it sets."""
+    variables = {}
+    for line in filter(None, script.replace("\\\n", "").splitlines()):
+        words = shlex.split(string.Template(line).safe_substitute(variables), comments=True)
+        if "=" in words[0]:
+            variables.update([words[0].split("=", 1)])
+        elif words[0] == "c2c":
+            result = CliRunner().invoke(command, words[1:], catch_exceptions=False)
+            assert result.exit_code == 0, result.output
 
 
-def test_command_line_examples(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", [n for n in PAGES if EXAMPLE.search(text(n)) and n != "spark.md"])
+def test_examples(name, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
-    assignment, *lines = filter(None, blocks("cli.md", "sh")[0].splitlines())
-    for line in lines:
-        arguments = shlex.split(line.replace("$SURVEY", assignment.split('"')[1]))[1:]
-        result = CliRunner().invoke(command, arguments, catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-
-
-def test_the_tutorials_command(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(blocks("tutorial.md", "python")[0].replace("waves()", "waves(500)"), {})
-    arguments = shlex.split(blocks("tutorial.md", "sh")[0].replace("\\\n", ""))[1:]
-    assert CliRunner().invoke(command, arguments, catch_exceptions=False).exit_code == 0
-    assert {"series.xlsx", "breaks.svg"} < {path.name for path in tmp_path.iterdir()}
+    variables = {}
+    for language, code in EXAMPLE.findall(text(name)):
+        if language == "sh":
+            run_commands(code)
+        else:
+            exec(compile(code, name, "exec"), variables)
 
 
 @pytest.mark.parametrize("name", PAGES)

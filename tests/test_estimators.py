@@ -8,7 +8,12 @@ from simulated import shares
 from sklearn import config_context
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    StackingClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import (
@@ -26,6 +31,13 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import c2c_fast as c2c
+
+# scikit-learn 1.10 replaces C by its inverse.
+PENALTY = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
+
+
+def penalty(c):
+    return c if PENALTY == "C" else 1 / c
 
 
 def classifier(estimator, **options):
@@ -84,15 +96,19 @@ def test_platt_scaling_even_with_rare_and_untrained_classes(two_classes, estimat
 
 def test_an_estimator_can_use_skills():
     postings = c2c.datasets.postings(900, n_skills=100)
-    report = c2c.Recoder("group", methods=[LogisticRegression(C=0.3)], skills="skills").evaluate(
-        postings
-    )
+    report = c2c.Recoder(
+        "group", methods=[LogisticRegression(**{PENALTY: penalty(0.3)})], skills="skills"
+    ).evaluate(postings)
     assert report.best == "LogisticRegression"
 
 
 @pytest.mark.parametrize(
     "estimator",
-    [LogisticRegression(C=-1), LogisticRegression(solver="lbfgs", dual=True), LinearRegression()],
+    [
+        LogisticRegression(max_iter=-1),
+        RandomForestClassifier(bootstrap=False, oob_score=True),
+        LinearRegression(),
+    ],
 )
 def test_a_wrong_parameter_is_never_a_fallback(two_classes, estimator):
     with pytest.raises(c2c.InputError, match=type(estimator).__name__):
@@ -169,7 +185,7 @@ def test_estimators_that_wrap_others_get_the_weights(estimator):
     [
         SVC(),
         StackingClassifier([("a", LogisticRegression())]),
-        GridSearchCV(LogisticRegression(), {"C": [1e-4, 1]}, scoring="neg_log_loss"),
+        GridSearchCV(LogisticRegression(), {PENALTY: [penalty(1e-4), 1]}, scoring="neg_log_loss"),
     ],
 )
 def test_inner_folds_get_shuffled_rows(estimator):
@@ -211,7 +227,7 @@ def test_an_estimator_that_cannot_be_hashed(two_classes):
         def __eq__(self, other):
             return isinstance(other, Unhashable)
 
-    methods = {"a": Unhashable(), "b": Unhashable(C=1e-9)}
+    methods = {"a": Unhashable(), "b": Unhashable(**{PENALTY: penalty(1e-9)})}
     pairs = c2c.Recoder(None, methods=methods, features="u").fit(two_classes).expand({"u": [3.0]})
     assert pairs["wei_a_c2c"][1] > 0.9 > 0.5 > pairs["wei_b_c2c"][1]
 

@@ -113,12 +113,16 @@ class Run:
 
         return as_lazy(results, self.result_schema())
 
-    def inspect(self, frame: Frame, diagnostics: Diagnostics, audit: bool = True) -> None:
-        """Add rows to the diagnostics, and make no result. Only an `audit` scores them."""
+    def inspect(self, frame: Frame, diagnostics: Diagnostics) -> None:
+        """Score rows for the diagnostics alone, and make no result."""
+
+        def score(_: Block, batch: Batch) -> None:
+            for name in self.step.methods:
+                batch.predicted(self.model.scorers[name])
+
         parts = self.parts(frame) if isinstance(frame, pl.LazyFrame) else self.cut(frame)
         matched = (self._match(*part, diagnostics) for part in parts)
-        for _ in self._score(diagnostics, 1, audit, matched, lambda block, batch: None):
-            pass
+        list(self._score(diagnostics, 1, True, matched, score))
 
     def sums(self, frame: pl.DataFrame, diagnostics: Diagnostics) -> Mergeable:
         """Return what a `Summary` keeps of some rows, to be merged with that of others."""

@@ -89,7 +89,9 @@ def _require_apart(folder: Path, inputs: Sequence[Path], pattern: str) -> None:
 def require_new(output: Path, inputs: Sequence[Path]) -> None:
     """Raise unless a file can be written, and is not one that is being read."""
     require_writable(output)
-    is_read = output in inputs or (
+    # An address may stand for all the objects under it, or for those that match it.
+    remote = [path for path in inputs if address_of(path)]
+    is_read = any(own.match(str(path)) for path in remote for own in (output, *output.parents)) or (
         output.exists() and any(path.exists() and output.samefile(path) for path in inputs)
     )
     if is_read:

@@ -1,4 +1,10 @@
-"""Against real PySpark, in one process and on a local cluster. Run with `make test-spark`."""
+"""Against real PySpark. Run with `make test-spark`, and `make test-lowest` for the oldest."""
+
+import dataclasses
+import doctest
+import os
+import tempfile
+import uuid
 
 import polars as pl
 import pytest
@@ -6,28 +12,33 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from pyspark.sql import functions
 from simulated import EVIDENCE, make_study, shares
-from test_docs import blocks
+from test_docs import EXAMPLE, text
 
 import c2c_fast as c2c
 from benches.local_spark import start_spark
 from c2c_fast import spark as c2c_spark
+from c2c_fast.spark.frames import polars_schema
 
 # PySpark warns of pandas versions and leaves sockets open; neither is ours to mend.
 pytestmark = pytest.mark.filterwarnings("default")
 
+FOLDER = tempfile.TemporaryDirectory()
 CROSSWALK, TRAIN, ROWS = make_study(n_rows=2000)
 METHODS = ["auto", "balanced", "lda", "nb", "tfidf_cosine", c2c.Ensemble(["nb", "jsd"], "majority")]
 RECODER = c2c.Recoder(crosswalk=CROSSWALK, methods=METHODS, **EVIDENCE)
 
 
-@pytest.fixture(scope="module", params=["local[2]", "local-cluster[2,1,1024]"])
-def spark(request):
+@pytest.fixture(scope="module")
+def spark():
+    """A client of Spark Connect if SPARK_CONNECT is set, or else a cluster of two executors."""
     settings = {
         "spark.executor.memory": "512m",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.execution.arrow.maxRecordsPerBatch": "200",
     }
-    session = start_spark(request.param, settings)
+    connect = "SPARK_CONNECT" in os.environ
+    session = start_spark("local[2]" if connect else "local-cluster[2,1,1024]", settings, connect)
+    assert ("connect" in type(session).__module__) == connect
     yield session
     session.stop()
 
@@ -39,11 +50,13 @@ def model():
 
 def distribute(spark, frame):
     """Spread rows by their code, which leaves some partitions empty."""
-    return spark.createDataFrame(frame.to_arrow()).repartition(7, functions.col("code"))
+    path = f"{FOLDER.name}/{uuid.uuid4()}.parquet"
+    frame.write_parquet(path)
+    return spark.read.parquet(path).repartition(5, functions.col("code"))
 
 
 def gathered(df):
-    return pl.DataFrame(df.toArrow())
+    return pl.DataFrame(list(map(tuple, df.collect())), polars_schema(df), orient="row")
 
 
 def test_a_fit_equals_one_machines(spark, model):
@@ -106,8 +119,42 @@ def test_what_spark_cannot_do_is_refused_at_the_call(spark, model):
 
 
 def test_the_example_in_the_docs(spark, capsys):
-    exec("\n".join(blocks("spark.md", "python")), {"spark": spark})
+    exec(EXAMPLE.search(text("spark.md"))[2], {"spark": spark})
     assert "wei_auto_c2c" in capsys.readouterr().out
+    assert doctest.testmod(c2c_spark, extraglobs={"spark": spark}) == (0, 7)
+
+
+VERBS = [c2c_spark.apply, c2c_spark.totals, c2c_spark.estimate]
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_alarms_and_unmatched_rows_reach_the_driver(spark, model, verb):
+    rescaled = distribute(spark, ROWS.with_columns(pl.col("u") * 1000))
+    with pytest.raises(c2c.AlarmError, match="'u' is on another scale"):
+        verb(model, rescaled)
+    with pytest.warns(c2c.AlarmWarning):
+        verb(model, rescaled, force=True)
+    code = pl.when(pl.row_index() < 7).then(pl.format("Q{}", "id")).otherwise("code").alias("code")
+    missed = distribute(spark, ROWS.with_columns(code))
+    with pytest.warns(c2c.UnmatchedWarning, match="7 of 2,000 rows"):
+        verb(model, missed)
+    with pytest.raises(c2c.UnmatchedCodeError):
+        verb(dataclasses.replace(model, unmatched="error"), missed)
+
+
+def test_errors_from_workers_keep_their_class(spark, model):
+    with pytest.raises(c2c.InputError, match="negative"):
+        c2c_spark.fit(RECODER, distribute(spark, TRAIN.with_columns(-pl.col("w"))))
+    with pytest.raises(c2c.InputError, match="is null in some rows"):
+        c2c_spark.apply(model, distribute(spark, ROWS.with_columns(pl.col("id").shift())), "draw")
+
+
+def test_totals_and_estimates_by_dates_and_times(spark, model):
+    odd = "timestamp_seconds(id % 2) t", "date'2020-01-01' d", "cast(1.5 as decimal(3, 1)) m"
+    df = distribute(spark, ROWS).selectExpr("*", *odd)
+    for verb in VERBS[1:]:
+        keys = verb(model, df, by=["t", "d", "m"]).select("t", "d", "m").distinct()
+        assert sorted(keys.collect()) == sorted(df.select("t", "d", "m").distinct().collect())
 
 
 def test_totals_of_a_model_that_reads_no_column(spark):
