@@ -1,6 +1,7 @@
 """`RecodeClassifier`: a `Recoder` as a scikit-learn classifier."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -134,6 +135,7 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             model.weights_of(rows),
             len(self.classes_),
         )
+        by_class *= np.isin(np.arange(len(by_class)), self._class_of)  # A missing code is none.
         self.class_prior_ = by_class / by_class.sum()
         return self
 
@@ -144,9 +146,13 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if reset:
                 validate_data(self, X, skip_check_array=True)
             return rows
-        array = validate_data(self, X, reset=bool(reset), ensure_all_finite="allow-nan")
+        kind = None if re.fullmatch(r"x\d+", self.source or "") else "numeric"  # Codes may be text.
+        array = validate_data(self, X, reset=bool(reset), dtype=kind, ensure_all_finite="allow-nan")
         headings = getattr(self, "feature_names_in_", [f"x{at}" for at in range(array.shape[1])])
-        return pl.from_numpy(array.astype(np.float64), list(headings), orient="row")
+        return pl.DataFrame(
+            pl.Series(name, own.tolist() if name == self.source else own.astype(np.float64))
+            for name, own in zip(headings, array.T, strict=True)
+        )
 
     def _options(self, rows: pl.DataFrame, is_table: bool) -> dict[str, Any]:
         options = {own.name: getattr(self, own.name) for own in dataclasses.fields(Recoder)}

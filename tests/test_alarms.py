@@ -23,6 +23,7 @@ BREAKS = {
     "0% of the rows have a code": pl.lit(None, pl.String).alias("code"),
     "'v' is on another scale": pl.col("v") * 12,
     "'u' is on another scale": pl.col("u") / 1000,
+    "'v' is 0 in 100%": pl.lit(0.0).alias("v"),
     "'skills', 100% of the values": RESPELT,
     "'skills' is empty": pl.col("skills").list.head(0),
 }
@@ -186,3 +187,27 @@ def test_the_command_exits_3_and_keeps_the_old_output(model, cause, tmp_path, mo
     assert Path("out.csv").read_text() == "old"
     assert cause in run("apply model.c2c rows.parquet -o out.csv --force").stderr
     assert Path("out.csv").read_text() != "old"
+
+
+@pytest.mark.parametrize("output", ["-o coded/", "-o all.csv", "--as totals -o sums.csv"])
+def test_good_months_do_not_hide_a_bad_one(model, tmp_path, monkeypatch, output):
+    monkeypatch.chdir(tmp_path)
+    model.save("m.c2c")
+    rows = pl.concat(ROWS.with_columns(month=month) for month in range(12))
+    rows.write_parquet("lake", partition_by="month")
+    assert json.loads(run(f"apply m.c2c lake {output} --json").stdout)["rows_in"] == rows.height
+    ROWS.with_columns(RESPELT, month=5).write_parquet("lake", partition_by="month")
+    assert "The rows in 'month=5' are not like" in run(f"apply m.c2c lake {output}", 3).stderr
+
+
+def test_a_partition_of_unknown_codes_is_no_batch(small_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small_model.save("m.c2c")
+    pl.DataFrame({"code": list("AABQ") * 150, "n": 1}).write_parquet("lake", partition_by="code")
+    assert json.loads(run("apply m.c2c lake -o coded/ --json").stdout)["unmatched"] == 150
+
+
+def test_confidence_in_the_training_rows_is_not_expected():
+    postings = c2c.datasets.postings(600)
+    table = c2c.Recoder("group", skills="skills").fit(postings).check(postings)
+    assert table.filter(check="confidence")["expected"].to_list() == [None]

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -63,7 +64,7 @@ class TestFolders:
 
     def test_a_partition_that_the_input_has_lost_goes(self):
         write_lake(ROWS.filter(year=2026), "later")
-        run("apply m.c2c later -o coded/")
+        assert "Removed the results for 'year=2025" in run("apply m.c2c later -o coded/").stderr
         assert [own.name for own in Path("coded").iterdir()] == ["year=2026"]
 
     def test_one_partition_can_be_written_alone(self):
@@ -71,6 +72,14 @@ class TestFolders:
         run("apply m.c2c lake/year=2026 --as predict -o coded/year=2026/")
         assert contents("coded/year=2025") == before
         assert c2c.read_table("coded/year=2026").height == 80
+
+    @pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
+    def test_linked_partitions_are_read_once(self):
+        Path("lake/year=2025").rename("archive")
+        Path("lake/year=2025").symlink_to("../archive")
+        assert c2c.read_table("lake").height == ROWS.height
+        Path("lake/year=0").symlink_to("../archive")
+        assert "twice" in run("apply m.c2c lake", 1).output
 
     @pytest.mark.parametrize("status", [1, 3])
     def test_a_failure_keeps_the_old_folder(self, status):
@@ -92,12 +101,17 @@ class TestFolders:
             ("lake -o lake/coded/", "within the input"),
             ("lake -o other/", "which is no result"),
             ("lake/year=2026 -o coded/", "name its folder"),
+            ("lake/*6 -o coded/", "and lose 'year=2025"),
+            ("lake/year=2026 -o coded/year=2025/", "the input's own year"),
+            ("lake/* -o lake/coded/", "within the input"),
+            ("lake -o project/", "not laid out"),
             ("lake --as totals -o sums/", "one table"),
             ("lake -o m.c2c/", "is a file"),
         ],
     )
     def test_what_would_lose_data_is_refused(self, line, cause):
         write_lake(ROWS, "other")
+        shutil.copytree("coded", "project/first")
         before = contents(".")
         assert cause in run(f"apply m.c2c {line}", 1).output
         assert contents(".") == before
@@ -125,8 +139,8 @@ def test_a_zip_holds_one_table():
     extras = {"README.txt": "About", "__MACOSX/._key.csv": "x", "terms.pdf": "x"}
     name = zipped(**{"data/key.csv": "old,new\n01,2\n"}, **extras)
     assert c2c.Crosswalk.read(name).pairs.rows() == [("01", "2")]
-    with pytest.raises(c2c.InputError, match=r"one table, but has 'a.csv', 'b.csv'"):
-        c2c.read_table(zipped(**{"a.csv": TEXT, "b.csv": TEXT}))
+    with pytest.raises(c2c.InputError, match=r"one table, but has 'a.csv', 'b.csv.gz'"):
+        c2c.read_table(zipped(**{"a.csv": TEXT, "b.csv.gz": gzip.compress(TEXT)}))
 
 
 def test_errors_name_the_file_and_not_its_copy():
@@ -139,6 +153,9 @@ def test_errors_name_the_file_and_not_its_copy():
 def test_standard_input():
     line = [sys.executable, "-m", "c2c_fast", "apply", "m.c2c", "-", "--as", "predict"]
     assert coded(subprocess.run(line, input=TEXT, capture_output=True).stdout) == CODED
+    Path("own.csv").write_bytes(TEXT)
+    with Path("own.csv").open() as own:
+        assert subprocess.run([*line, "-o", "own.csv"], stdin=own).returncode == 1
     assert "only once" in run("recode - --train -", 1).output
 
 

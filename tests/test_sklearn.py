@@ -87,3 +87,15 @@ def test_a_named_index_becomes_columns(small_model):
     assert small_model.predict(rows.set_axis([5, 3])).equals(expected)
     with pytest.raises(c2c.InputError, match="both called 'person'"):
         small_model.predict(rows.rename_axis("person"))
+
+
+def test_codes_in_an_array_stay_text():
+    rows = np.array([["1.10"], ["1.1"]])
+    assert RecodeClassifier("x0").fit(rows, ["a", "b"]).predict(rows).tolist() == ["a", "b"]
+
+
+def test_a_missing_code_is_never_predicted():
+    classifier = RecodeClassifier(missing_codes=["99"])
+    classifier.fit(pl.DataFrame({"code": ["A"] * 5}), ["x", "x", "99", "99", "99"])
+    with pytest.warns(c2c.UnmatchedWarning):
+        assert classifier.predict(pl.DataFrame({"code": ["Q"]})).tolist() == ["x"]

@@ -1,12 +1,12 @@
 """Judge a run once all its rows are in: the table of checks, and the error at a gross break."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from c2c_fast.apply.checks import LEAST_ROWS, EvidenceCheck, Finding, check_matches, describe_loss
 from c2c_fast.apply.diagnostics import Diagnostics
-from c2c_fast.errors import AlarmError, AlarmWarning, UnmatchedCodeError, warn
+from c2c_fast.errors import AlarmError, AlarmWarning, UnmatchedCodeError, listed, warn
 
 _SCHEMA = {
     "check": pl.String,
@@ -31,20 +31,43 @@ def check_table(run: Diagnostics, methods: Sequence[str], method: str) -> pl.Dat
     return table.insert_column(4, table["cause"].is_not_null().alias("alarm"))
 
 
-def sound_alarms(run: Diagnostics, methods: Sequence[str], force: bool) -> None:
-    """Raise at a gross break, or with `force` warn of it. A lesser loss of evidence warns."""
+def _causes(run: Diagnostics, methods: Sequence[str]) -> tuple[list[str], bool, str]:
+    """Return what is grossly wrong, whether that is the codes, and any lesser loss of evidence."""
     if (n_rows := run.counts["rows_in"]) < LEAST_ROWS:
-        return
+        return [], False, ""
     mismatch = check_matches(run.model, run.shares(), n_rows).alarm
-    causes = [mismatch, run.describe_misses()] if mismatch else []
+    causes, losses = [mismatch] if mismatch else [], ""
+    if mismatch and run.counts["unmatched"]:
+        causes.append(run.describe_misses())
     if run.evidence:
         evidence = EvidenceCheck(run.model, methods, *run.evidence)
         causes += [own.alarm for own in evidence.findings() if own.alarm]
-        if not causes and (losses := " ".join(map(describe_loss, evidence.weakened))):
-            warn(f"{losses} The rows are recoded by their other evidence.", AlarmWarning)
+        losses = " ".join(map(describe_loss, evidence.weakened))
+    return causes, bool(mismatch), losses
+
+
+def sound_alarms(
+    run: Diagnostics,
+    methods: Sequence[str],
+    force: bool,
+    batches: Mapping[str, Diagnostics] | None = None,
+) -> None:
+    """Raise at a gross break, or with `force` warn of it. A lesser loss of evidence warns.
+
+    The run's named `batches` are judged too, since many good months would hide a bad one.
+    """
+    causes, mismatch, losses = _causes(run, methods)
+    subject = "These rows"
     if not causes:
+        judged = ((name, _causes(own, methods)) for name, own in (batches or {}).items())
+        if broken := {name: own for name, own in judged if own[0]}:
+            subject = f"The rows in {listed(broken)}"
+            causes, mismatch, _ = next(iter(broken.values()))
+    if not causes:
+        if losses:
+            warn(f"{losses} The rows are recoded by their other evidence.", AlarmWarning)
         return
-    found = "\n".join(["These rows are not like those that the model was made for.", *causes])
+    found = "\n".join([f"{subject} are not like those that the model was made for.", *causes])
     if not force:
         raise (UnmatchedCodeError if mismatch else AlarmError)(
             f"{found}\nCorrect the rows, or fit a model for them. To recode them as they are, pass "

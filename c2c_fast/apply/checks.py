@@ -18,6 +18,7 @@ _LEAST_VALUES, _LEAST_DUE = 30, 10
 # Numbers are on another scale if most are out of range, or if they differ by a factor from what
 # their codes lead one to expect. A subgroup differs too, but has no such share past the tails.
 _FACTOR, _FACTOR_PAST_TAILS, _PAST_TAILS = 40, 2, 0.01
+_STRAY_ZEROS = 0.001
 # A model that has no profile is taken to know a fifth of the levels and skills.
 _UNSEEN_WITHOUT_PROFILE = 0.8
 
@@ -125,6 +126,10 @@ class EvidenceCheck:
         scale, due = found.scale, others[0] if others and is_adapted else training
         if not (scale and due and training and found.name in self._judged):
             return None
+        if scale.zeros > 0.5 and due.zeros < _STRAY_ZEROS and due.n_values >= LEAST_ROWS:
+            has_enough = (1 - found.missing) * self.tally.n_rows >= _LEAST_VALUES
+            cause = f"Feature {found.name!r} is 0 in {scale.zeros:.0%} of its values."
+            return cause if has_enough else None
         if min(scale.n_values, due.n_values) < _LEAST_VALUES:
             return None
         signed, sizes = without_zeros(self.tally.histogram[at])

@@ -89,6 +89,10 @@ class Diagnostics:
     def merge(self, other: "Diagnostics") -> "Diagnostics":
         """Add the counts of other rows."""
         self.add(**other.counts)
+        return self.merge_findings(other)
+
+    def merge_findings(self, other: "Diagnostics") -> "Diagnostics":
+        """Add their misses, evidence and failures, which a `total` does not get as they come."""
         if other._missed is not None:
             self._add_missed(other._missed)
         if other.evidence is not None:

@@ -30,7 +30,9 @@ def with_expectations(model: ModelState, train: Source, apply_to: Source | None)
         return model
     absent = [name for name in model.encoder.columns if name not in sample]
     sample = sample.with_columns(pl.lit(None).alias(name) for name in absent)
-    profile = replace(model.profile, outcome=_try_out(model, sample, with_evidence=not absent))
+    # On its own training rows, a model is surer than it will ever be again.
+    outcome = _try_out(model, sample, with_evidence=apply_to is not None and not absent)
+    profile = replace(model.profile, outcome=outcome)
     if apply_to is not None and present:
         tally = Tally.of(model.encoder, model.encoder.encode(sample), sample)
         found = tuple(own for own in tally.profiles(model.encoder) if own.name in present)

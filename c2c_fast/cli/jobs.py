@@ -1,7 +1,6 @@
 """What each command does. `given` holds its options."""
 
 import contextlib
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,9 +12,9 @@ from c2c_fast.apply.alarms import check_table, sound_alarms
 from c2c_fast.apply.diagnostics import Diagnostics
 from c2c_fast.apply.run import Run
 from c2c_fast.cli.arguments import make_recoder, make_request, read_crosswalk
+from c2c_fast.cli.batches import Batches
 from c2c_fast.cli.inputs import (
     Codes,
-    InputRows,
     Kinds,
     applying_kinds,
     crosswalk_codes,
@@ -28,6 +27,7 @@ from c2c_fast.cli.inputs import (
 )
 from c2c_fast.cli.outputs import (
     make_writer,
+    print_figures,
     print_json,
     report_escapes,
     report_run,
@@ -44,6 +44,7 @@ from c2c_fast.errors import (
     UnmatchedCodeError,
     counted,
     import_extra,
+    listed,
     logger,
     require_number,
 )
@@ -206,14 +207,7 @@ def _apply(
         kept = keeping_rows(model, table.frame)
     step, diagnostics = request.step(kept), Diagnostics(kept)
     writer = make_writer(given, plan.files[0][0], list(table.parts))
-
-    def results(run: Run, rows: InputRows) -> Iterator[pl.DataFrame]:
-        for result in run.streamed(
-            run.parts(rows.frame, int(diagnostics.counts["rows_in"])), diagnostics, audit=True
-        ):
-            diagnostics.raise_if_asked(totals=False)
-            yield result
-
+    batches = Batches(diagnostics, [model.source, *encoder.columns])
     with contextlib.ExitStack() as renaming:  # No output is renamed until all are whole.
         for (output, inputs), temporary in zip(plan.files, plan.open(renaming), strict=True):
             rows = table.only(inputs)
@@ -221,17 +215,21 @@ def _apply(
                 rows = rows.without(set(files.from_folders) & set(partition_keys(output)))
             run = Run(step, rows.frame.collect_schema())
             write_results(
-                results(run, rows), run.result_schema(), rows, output, temporary, writer,
-                diagnostics,
+                batches.results(run, rows), run.result_schema(), rows, output, temporary,
+                writer, diagnostics,
             )  # fmt: skip
         checks = check_table(diagnostics, step.methods, step.method)
         try:
-            sound_alarms(diagnostics, step.methods, given.force)
+            sound_alarms(diagnostics, step.methods, given.force, batches.by_name)
             diagnostics.require_matched(min_match)
         except AlarmError:
-            report_run(given, diagnostics, step.method, writer, checks)
+            print_figures(given, diagnostics, writer, checks)
             raise
     diagnostics.announce()
+    if plan.dropped:
+        logger.warning(
+            "Removed the results for %s, which the input no longer has.", listed(plan.dropped)
+        )
     report_run(given, diagnostics, step.method, writer, checks)
 
 

@@ -92,6 +92,16 @@ def report_run(
 ) -> None:
     """Give the account of a run."""
     logger.info("%s", diagnostics.summary(method))
+    print_figures(given, diagnostics, writer, checks)
+
+
+def print_figures(
+    given: SimpleNamespace,
+    diagnostics: Diagnostics,
+    writer: TableWriter,
+    checks: pl.DataFrame | None,
+) -> None:
+    """Print a run's figures, if JSON is wanted."""
     figures = diagnostics.as_dict() | report_escapes(writer)
     if given.as_json:
         print_json(figures if checks is None else {**figures, "checks": checks.to_dicts()})

@@ -24,6 +24,7 @@ class Scale(NamedTuple):
 
     mean: float
     sd: float
+    zeros: float  # their share of the values
     n_values: int  # that are not 0, of which the rest tell
     lowest: int
     highest: int
@@ -136,4 +137,6 @@ def _scale(histogram: Array, moments: Array) -> Scale | None:
     small, large = sizes.cumsum().searchsorted([_TAIL * n_values, (1 - _TAIL) * n_values]).tolist()
     magnitude = int(sizes @ np.arange(ZERO + 1)) / max(n_values, 1)
     sd = max(square - mean**2, 0) ** 0.5
-    return Scale(mean, sd, n_values, lowest, highest, magnitude, small, large)
+    return Scale(
+        mean, sd, 1 - n_values / n_filled, n_values, lowest, highest, magnitude, small, large
+    )

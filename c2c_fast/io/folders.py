@@ -8,13 +8,16 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from c2c_fast.errors import InputError, listed
+from c2c_fast.errors import InputError
 from c2c_fast.io.paths import FORMATS, STANDARD_INPUT, FileOptions, partition_keys
 from c2c_fast.io.read import heading_of
 from c2c_fast.io.scratch import renaming, unfinished_beside
 from c2c_fast.io.unpack import bare
 
 _KEPT_ENDINGS = {ending for kind in ("parquet", "ipc", "text") for ending in FORMATS[kind]}
+ONE_PARTITION = (
+    "Name a new folder; or, to write one partition, name its folder: -o coded/month=05/."
+)
 
 
 def is_folder(name: str) -> bool:
@@ -35,15 +38,19 @@ def mirrored(pattern: str, inputs: Sequence[Path]) -> list[Path]:
     return names
 
 
-def require_replaceable(folder: Path, names: Sequence[Path], column: str) -> None:
-    """Raise unless all that a folder holds is an earlier result, which has some `column`."""
-    if not folder.resolve().parent.is_dir():
+def require_replaceable(folder: Path, names: Sequence[Path], column: str) -> list[str]:
+    """Raise unless all that a folder holds is an earlier result, which has some `column`.
+
+    Return its partitions, or else its files, that none of the `names` replaces.
+    """
+    holder = next(own for own in (folder, *folder.parents) if "=" not in own.name)
+    if not holder.resolve().parent.is_dir():
         raise InputError(
             f"The folder that would hold {str(folder)!r} does not exist. Create it first."
         )
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{str(folder)!r} is a file. Name a folder, or leave out the last slash.")
-    keys = list(partition_keys(names[0]))
+    layouts, old = set(map(_layout, names)), set[str]()
     for path in folder.rglob("*"):
         if path.is_dir() or path.name in ("_SUCCESS", ".DS_Store") or path.suffix == ".crc":
             continue
@@ -52,12 +59,21 @@ def require_replaceable(folder: Path, names: Sequence[Path], column: str) -> Non
                 f"The folder {str(folder)!r} would be replaced as a whole, but it holds "
                 f"{str(path)!r}, which is no result. Name a new folder, or move that file."
             )
-        if (old := list(partition_keys(path.relative_to(folder)))) != keys:
+        if _layout(name := path.relative_to(folder)) not in layouts:
             raise InputError(
-                f"The folder {str(folder)!r} would be replaced as a whole, but it is partitioned "
-                f"by {listed(old) or 'nothing'} and these rows by {listed(keys) or 'nothing'}. To "
-                "write one partition, name its folder, as in -o coded/month=05/."
+                f"The folder {str(folder)!r} would be replaced as a whole, but {str(path)!r} is "
+                f"not laid out as {str(names[0])!r} would be. {ONE_PARTITION}"
             )
+        old.add(_place(name))
+    return sorted(old - set(map(_place, names)))
+
+
+def _layout(name: Path) -> tuple[str, ...]:
+    return tuple(part.partition("=")[0] for part in name.parent.parts)
+
+
+def _place(name: Path) -> str:
+    return str(name.parent if partition_keys(name) else name)
 
 
 def _has_column(path: Path, column: str) -> bool:
@@ -72,7 +88,7 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
     """Give an empty folder that replaces `folder` if the block ends without an error."""
     target = folder.resolve()
     with unfinished_beside(target) as old, unfinished_beside(target) as new:
-        new.mkdir()
+        new.mkdir(parents=True)
         if target.exists():
             shutil.copymode(target, new)
         yield new

@@ -81,19 +81,28 @@ def find_files(pattern: str | os.PathLike[str]) -> list[Path]:
                 f"{str(marked[0])!r} shows that not every file in that folder belongs to the "
                 "table. Export the table, or let the job that writes it finish."
             )
-        within = (
-            file
-            for file in match.rglob("*")
-            if "/." not in f"/{file.relative_to(match).as_posix()}"
-        )
-        files.update(within if match.is_dir() else [match])
-    # Spark and its like leave markers and checksums beside the data.
+        files.update(_files_within(match) if match.is_dir() else [match])
+    # Spark and its like leave markers and checksums beside the data. A broken link is an error.
     found = sorted(
-        file for file in files if file.is_file() and (file.name[0] != "_" or file.suffix)
+        file
+        for file in files
+        if (file.is_file() or not file.exists()) and (file.name[0] != "_" or file.suffix)
     )
     if not found:
         raise InputError(f"There is no file {str(path)!r}. Check the name and the folder.")
     return found
+
+
+def _files_within(folder: Path) -> Iterator[Path]:
+    """Yield the files that are not hidden, in linked folders too."""
+    seen = set[Path]()
+    for name in glob.iglob("**", root_dir=folder, recursive=True):  # noqa: PTH207
+        if (real := (folder / name).resolve()) in seen:
+            raise InputError(
+                f"{str(folder)!r} holds {str(real)!r} twice, by way of a link. Remove the link."
+            )
+        seen.add(real)
+        yield folder / name
 
 
 def partition_keys(path: Path) -> dict[str, str]:

@@ -17,6 +17,7 @@ from c2c_fast.io.scratch import scratch_file
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _TABLES = {ending for endings in FORMATS.values() for ending in endings}
+_NOTES = ("readme", "licen", "note")
 
 
 def is_compressed(path: Path) -> bool:
@@ -68,9 +69,9 @@ def _only_table(archive: zipfile.ZipFile, path: Path) -> str:
     tables = [
         name
         for name, own in names.items()
-        if own.suffix.lower() in _TABLES
+        if (own.suffix.lower() in _TABLES or is_compressed(Path(name)))
         and not own.name.startswith(".")  # as the copies that macOS adds do
-        and not (own.suffix.lower() == ".txt" and own.stem.lower().startswith(("readme", "licen")))
+        and not (own.suffix.lower() == ".txt" and own.stem.lower().startswith(_NOTES))
     ]
     if len(tables) != 1:
         raise InputError(

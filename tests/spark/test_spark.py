@@ -136,7 +136,7 @@ def test_alarms_and_unmatched_rows_reach_the_driver(spark, model, verb):
         verb(model, rescaled, force=True)
     code = pl.when(pl.row_index() < 7).then(pl.format("Q{}", "id")).otherwise("code").alias("code")
     missed = distribute(spark, ROWS.with_columns(code))
-    with pytest.warns(c2c.UnmatchedWarning, match="7 of 2,000 rows"):
+    with pytest.warns(c2c.UnmatchedWarning, match=f"7 of {ROWS.height} rows"):
         verb(model, missed)
     with pytest.raises(c2c.UnmatchedCodeError):
         verb(dataclasses.replace(model, unmatched="error"), missed)
