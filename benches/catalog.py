@@ -29,7 +29,7 @@ def main():
         print(f"{ends[0]} to {ends[1]}, with reading: {duration(seconds)}")
     ours, plain = (measure(expanding, 1_000_000, own) for own in (True, False))
     assert ours.answer == plain.answer
-    Table("catalog").within("Expand 1,000,000, with titles", ours, "without", plain, 1.1)
+    Table().within("Expand 1,000,000, with titles", ours, "without", plain, 1.1)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def beside_svy(n_rows, features, is_ours):
 
 
 def main():
-    table = Table("estimates")
+    table = Table()
     for features, method in ((False, "no features"), (True, "6 features")):
         for design in DESIGNS:
             if is_wanted(title := f"Estimate 1,000,000, {method}{design}"):

@@ -139,7 +139,7 @@ def small_jobs(table, folder):
 
 
 def main():
-    table = Table("files")
+    table = Table()
     with tempfile.TemporaryDirectory() as folder:
         remarks = [
             jobs(table, Path(folder))

@@ -1,6 +1,5 @@
 """Time one side of a comparison in a process of its own, and print ratios against goals."""
 
-import json
 import multiprocessing
 import subprocess
 import sys
@@ -92,22 +91,15 @@ def is_wanted(job):
 
 
 class Table:
-    """Prints comparisons as Markdown while they run, and keeps them for the chart."""
+    """Prints comparisons as Markdown while they run."""
 
-    def __init__(self, name):
-        self.path = RESULTS / f"{name}.json"
-        earlier = json.loads(self.path.read_text()) if self.path.exists() else []
-        self.rows = {row["job"]: row for row in earlier}
+    def __init__(self):
         print("| Job | c2c_fast | Peak memory | Against | Its time | Its memory | Result | Goal |")
         print("|---|---|---|---|---|---|---|---|")
 
     def faster(self, job, ours, peer, theirs, goal):
         ratio = theirs.seconds / ours.seconds
-        title = f"{job}, against {peer}"
-        self.rows[title] = {"job": title, "speedup": ratio, "goal": goal}
         self._print(job, ours, peer, theirs, f"{ratio:,.1f}× as fast", f"{goal}×", ratio >= goal)
-        RESULTS.mkdir(parents=True, exist_ok=True)
-        self.path.write_text(json.dumps(list(self.rows.values())))
 
     def within(self, job, ours, floor, theirs, goal):
         ratio = ours.seconds / theirs.seconds

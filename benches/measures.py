@@ -37,7 +37,7 @@ def job(n_rows, is_classifier, name, is_ours):
 
 
 def main():
-    table = Table("measures")
+    table = Table()
     for kind, names in (("regression", REGRESSION), ("classifier", CLASSIFIER)):
         for name in names:
             if is_wanted(title := f"{name} of a {kind}"):

@@ -14,9 +14,10 @@ N_POSTINGS, TRAIN_SHARE = 807_000, 713 / 807
 ALPHA, BETA = 0.1, 50
 
 
-def tables(n, n_skills=1700, shuffled=False):
+def tables(n, n_skills=1700, shuffled=False, seed=0):
     """Return the training and the new postings, each with its long table of skills."""
-    postings = c2c.datasets.postings(n, n_groups=max(n // 299, 2), n_skills=n_skills).drop("sector")
+    postings = c2c.datasets.postings(n, n_groups=max(n // 299, 2), n_skills=n_skills, seed=seed)
+    postings = postings.drop("sector")
     parts = []
     for part in (postings[: int(n * TRAIN_SHARE)], postings[int(n * TRAIN_SHARE) :]):
         long = part.select("general_id", escoskill_level_3="skills").explode("escoskill_level_3")
@@ -132,7 +133,7 @@ def one_rule(n, distance):
 
 
 def main():
-    table, usual = Table("skills"), measure(ours, N_POSTINGS)
+    table, usual = Table(), measure(ours, N_POSTINGS)
     for job, shuffled in (
         ("Postings, long tables to codes", False),
         ("Postings, shuffled skills", True),

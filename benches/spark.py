@@ -71,7 +71,7 @@ def main():
         squares = functions.sum(functions.col("wei_lda_c2c") ** 2)
         # scikit-learn divides the covariance by rows, and not by rows - classes.
         assert_allclose(*(each.agg(squares).first()[0] for each in (ours, theirs)), rtol=2e-3)
-        table, job, timing = Table("spark"), f"Spark, expand {N_ROWS:,}, lda", timed(ours)
+        table, job, timing = Table(), f"Spark, expand {N_ROWS:,}, lda", timed(ours)
         table.faster(job, timing, "scikit-learn in applyInPandas", timed(theirs), 5)
         table.within(job, timing, "an identity mapInArrow", timed(by_identity(df, ours)), 1.5)
         predicting = timed(c2c_spark.apply(model, df, "predict"))

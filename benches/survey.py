@@ -12,7 +12,7 @@ MILLION, SMALL = 1_000_000, 50_000
 CHECKED = pl.col("id") < 2000
 
 
-def _weights(frame, column):
+def checked_weights(frame, column):
     return frame.filter(CHECKED).sort("id", "g_new_c2c")[column].to_numpy()
 
 
@@ -33,7 +33,7 @@ def our_recode(n_rows, method):
     inputs = _bytes(data.old) + _bytes(data.new)
 
     def summarise(result):
-        return _weights(result, f"wei_{method}_c2c"), inputs, _bytes(result)
+        return checked_weights(result, f"wei_{method}_c2c"), inputs, _bytes(result)
 
     apply_to = data.old if method == "auto" else None
     return lambda: _recoder(data, [method]).fit(data.new, apply_to).expand(data.old), summarise
@@ -44,16 +44,16 @@ def cat2cat_recode(n_rows, method):
     estimators = [] if method == "freq" else [peers.cat2cat_estimator(method)]
     column = f"wei_{type(estimators[0]).__name__ if estimators else 'freq'}_c2c"
     run = peers.cat2cat_job(data.links, data.old, data.new, data.features, estimators)
-    return run, lambda result: _weights(
+    return run, lambda result: checked_weights(
         pl.DataFrame(result[["id", "g_new_c2c", column]].head(50_000)), column
     )
 
 
 def polars_recode(n_rows):
     data = survey(n_rows)
-    return lambda: peers.joined(data.links, data.old, data.new).collect(), lambda result: _weights(
-        result, "wei_freq_c2c"
-    )
+    return lambda: peers.joined(
+        data.links, data.old, data.new
+    ).collect(), lambda result: checked_weights(result, "wei_freq_c2c")
 
 
 def our_evaluation(n_rows, method):
@@ -88,7 +88,7 @@ def our_ensemble(n_rows, is_ensemble):
 
 
 def main():
-    table, memory = Table("survey"), []
+    table, memory = Table(), []
     for method, n_rows, goal, tolerance in (
         ("freq", MILLION, 25, 1e-9),
         ("lda", MILLION, 200, 0.005),

@@ -236,7 +236,7 @@ def main():
     own, theirs = (
         measure(predicting, 1_000_000, folder, side, warm_size=0) for side in (True, False)
     )
-    Table("text").faster("Predict 1,000,000 distinct titles", own, "scikit-learn", theirs, 10)
+    Table().faster("Predict 1,000,000 distinct titles", own, "scikit-learn", theirs, 10)
     show_accuracy(folder)
 
 

@@ -42,7 +42,7 @@ def published(n_links):
 
 
 def main():
-    table = Table("weights")
+    table = Table()
     small, large = (measure(prior, n_links) for n_links in (2_500, 25_000))
     assert "rows to be recoded" in small.answer
     table.within("The prior of 2,500 links", small, "a Polars join", measure(join, N_ROWS), 1)

@@ -26,6 +26,8 @@ PAIRS_PER_BLOCK = 1 << 20
 _GROUPWISE_FACTOR = 8
 # Large blocks have more rows of a group, which share the work of finding their tokens' scores.
 _TEXT_FACTOR = 4
+# A pair with skills is more work, so that fewer are worth a thread.
+_SKILLS_FACTOR = 2
 
 
 class Part(NamedTuple):
@@ -85,6 +87,7 @@ def map_blocks(
     def spans(part: Part) -> list[slice]:
         group = part.group
         sizes = model.links.size.take(group if size < math.inf else group[:0])
+        sizes = sizes * _SKILLS_FACTOR if encoder.named("skills") else sizes
         for column in encoder.named("text"):  # Tokens take memory too.
             n_bytes = (
                 column_of(part.frame, column.name).cast(pl.String).str.len_bytes().fill_null(0)

@@ -17,6 +17,7 @@ from c2c_fast.encoding.frames import (
     Schema,
     column_of,
     gather,
+    number_rows,
     read_weights,
     require_column,
     require_numeric,
@@ -25,7 +26,6 @@ from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.cells import Spread, add_rows, sum_cells, sum_slots
-from c2c_fast.kernels.hashing import number_keys
 from c2c_fast.kernels.pairs import offsets, owners, ranges
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.memory import require_memory
@@ -35,20 +35,6 @@ from c2c_fast.parallel.threads import map_in_threads
 Scoring = Callable[[Iterable[Part], Callable[[Block, Batch], Any]], Iterator[Any]]
 
 LINK = "link"
-
-
-def hash_columns(columns: Sequence[pl.Series], n_rows: int) -> Array:
-    """Hash each row of some columns. The hashes hold for this process only."""
-    keys = np.zeros(n_rows, np.uint64)
-    for seed, column in enumerate(columns):
-        keys += column.hash(seed).to_numpy()
-    return keys
-
-
-def number_rows(table: pl.DataFrame, within: Array | None = None) -> tuple[Array, Array]:
-    """Return `number_keys` of a table's rows."""
-    n_rows = table.height if within is None else len(within)
-    return number_keys(hash_columns(table.get_columns(), n_rows), within)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from c2c_fast.apply.cells import Cells, hash_columns, number_rows
+from c2c_fast.apply.cells import Cells
 from c2c_fast.encoding.frames import (
     Schema,
     column_of,
     fitting_columns,
     gather,
+    hash_columns,
+    number_rows,
     require_column,
     require_numeric,
 )
@@ -119,6 +121,7 @@ class Units:
         )
         if cluster is not None and not design.cluster:  # A row with no id is a unit of its own.
             alone = _is_missing(frame, clusters[0]).arg_true().to_numpy()
+            cluster = cluster.copy()
             cluster[alone] = mix(alone.astype(np.uint64))
         return cls(stratum, cluster)
 

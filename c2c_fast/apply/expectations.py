@@ -60,7 +60,7 @@ def _sample(rows: Source, columns: list[str]) -> pl.DataFrame:
         total = max(both[0][0] + both[1][0], 1)
         return total, pl.concat(thin(own, -(-_SAMPLE_ROWS * n // total)) for n, own in both)
 
-    parts = rows.partition(columns or [*rows.schema][:1]).joined()
+    parts = rows.partition(columns or [*rows.schema][:1])
     return parts.reduce(lambda part: (part.height, thin(part, _SAMPLE_ROWS)), merge)[1]
 
 

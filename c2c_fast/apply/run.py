@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
 import polars as pl
 
 from c2c_fast.apply import names
@@ -20,6 +21,7 @@ from c2c_fast.encoding.misses import label_total
 from c2c_fast.errors import logger
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.hashing import look_up
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.memory import require_memory
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, as_lazy, collect, stream, with_positions
@@ -165,7 +167,8 @@ class Run:
         links, source = self.model.links, self.model.source
         group, respelt = links.match_groups(frame, source)
         diagnostics.add(rows_in=frame.height, respelt=len(respelt))
-        if source is not None and (is_missed := links.is_dead_end.take(group)).any():
+        look_up(links.is_dead_end, group, is_missed := np.empty(len(group), bool))
+        if source is not None and is_missed.any():
             diagnostics.add_misses(label_total(frame.filter(is_missed), source))
         return Part(frame, position, group)
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from c2c_fast.apply.cells import Table, number_rows
+from c2c_fast.apply.cells import Table
 from c2c_fast.apply.design import SurveyDesign
 from c2c_fast.apply.intervals import Figure
+from c2c_fast.encoding.frames import number_rows
 from c2c_fast.errors import logger
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array

@@ -138,5 +138,7 @@ def clean(table: pl.DataFrame, kind: str | None) -> tuple[pl.DataFrame, pl.DataF
         raise InputError("`share_kind` goes with `share`, which names the column of shares.")
     else:
         pairs = listing.unique().sort("old", "new", nulls_last=True)
+    if pairs.height == listing.height and "share" not in listing.columns:
+        return pairs, pairs.clear().with_columns(times=pl.Series(dtype=pl.UInt32)), kind
     repeated = listing.group_by("old", "new").len("times").filter(pl.col("times") > 1)
     return pairs, repeated.sort("old", "new"), kind

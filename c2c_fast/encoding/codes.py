@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from c2c_fast.encoding.frames import column_of, read_weights
+from c2c_fast.encoding.frames import column_of, gather, number_rows, read_weights
 from c2c_fast.encoding.text import TRAILING_ZEROS, Vocabulary, as_text, require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.cells import sum_weights
+from c2c_fast.kernels.hashing import look_up
 from c2c_fast.parallel.partitions import Partitions
 from c2c_fast.parallel.threads import cached
 
 _ZERO_LED = "^0[0-9]+$"
+_MANY_TALLIES, _LARGEST_INDEXED = 1 << 16, 1 << 21
 
 
 def as_number(text: pl.Series) -> pl.Series:
@@ -127,15 +130,10 @@ class CodeList:
 
     def _match_numbers(self, values: pl.Series) -> Array:
         """Match only the distinct values, since writing numbers as text is slow."""
-        if values.dtype.is_integer() and len(values) and not values.has_nulls():
-            low, high = int(values.min()), int(values.max())  # type: ignore[arg-type]
-            if 0 <= low <= high < 8 * len(values):
-                index = values.cast(pl.Int64).to_numpy()
-                table = np.zeros(high + 1, np.int32)
-                table[index] = 1
-                present = np.flatnonzero(table)
-                table[present] = self._match_distinct(pl.Series(values.name, present))
-                return table.take(index)
+        if values.dtype.is_integer() and (table := self._by_integer) is not None:
+            index, found = values.cast(pl.Int64, strict=False), np.empty(len(values), np.int32)
+            look_up(table, (index.fill_null(-1) if index.has_nulls() else index).to_numpy(), found)
+            return found
         distinct = values.unique().drop_nulls()
         found = self._match_distinct(distinct)
         matched = values.replace_strict(distinct, found, default=len(self), return_dtype=pl.Int32)
@@ -175,6 +173,18 @@ class CodeList:
         return self._index_by(as_number(self.codes))
 
     @cached
+    def _by_integer(self) -> Array | None:
+        """A table for `look_up` of whole numbers, unless some are large or fit several codes."""
+        keys, numbers = self._by_number
+        whole = keys.texts.filter(~keys.texts.str.contains(".", literal=True)).cast(pl.Float64)
+        if (numbers[:-1] < 0).any() or not whole.is_between(0, _LARGEST_INDEXED).all():
+            return None
+        index = whole.cast(pl.Int64)
+        table = np.full(index.to_numpy().max(initial=0) + 2, len(self), np.int32)
+        table[index.to_numpy()] = self._match_distinct(index)
+        return table
+
+    @cached
     def _by_padding(self) -> tuple[Vocabulary, Array]:
         return self._index_by(self._padded(self.codes))
 
@@ -201,28 +211,24 @@ def tally_codes(parts: Partitions, keys: Mapping[str, str], weight: str | None) 
     """
     names = list(keys)
 
-    rows, amount = pl.len().cast(pl.Int64), pl.col("weight")
-
     def take(part: pl.DataFrame) -> pl.DataFrame:
         for column in keys.values():
             require_scalar(column, part.schema[column])
         codes = pl.DataFrame({name: column_of(part, column) for name, column in keys.items()})
-        if weight is None:
-            # The streaming engine is faster, but does not repeat its float sums to the last digit.
-            counts = codes.lazy().group_by(names).agg(rows=rows)
-            return counts.with_columns(
-                counted="rows", weight=pl.col("rows") * 1.0, squares=pl.col("rows") * 1.0
-            ).collect()
-        weighted = codes.with_columns(weight=read_weights(part, weight)).group_by(names)
-        return weighted.agg(
-            rows=rows,
-            counted=(amount > 0).sum().cast(pl.Int64),
-            weight=amount.sum(),
-            squares=(amount**2).sum(),
-        )
+        number, first = number_rows(codes)
+        sums = np.zeros((len(first), 4))
+        sum_weights(number, read_weights(part, weight).to_numpy(), sums)
+        rows, counted = sums.T[:2].astype(np.int64)
+        totals = {"rows": rows, "counted": counted, "weight": sums[:, 2], "squares": sums[:, 3]}
+        return gather(codes, first).hstack(pl.DataFrame(totals))
+
+    def add_up(tallies: pl.DataFrame) -> pl.DataFrame:
+        # The streaming engine does not repeat its float sums to the last digit.
+        return tallies.lazy().group_by(names).sum().collect(engine="in-memory")
 
     def merge(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
-        return pl.concat([left, right]).group_by(names).sum()
+        both = left.vstack(right)
+        return add_up(both) if both.height > max(16 * right.height, _MANY_TALLIES) else both
 
     # Sorted, so that later float sums do not depend on the order of a hash table.
-    return parts.joined().reduce(take, merge).sort(names)
+    return add_up(parts.reduce(take, merge)).sort(names)

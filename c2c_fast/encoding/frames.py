@@ -1,15 +1,18 @@
 """Accept users' tables, and check the columns that a job needs."""
 
 import fnmatch
+import functools
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
 from c2c_fast.errors import InputError, counted, import_extra, listed, suggestion
 from c2c_fast.forks import require_usable_process
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.hashing import number_keys
 from c2c_fast.parallel.streams import Frame, collect
 
 Schema = Mapping[str, pl.DataType]
@@ -128,8 +131,9 @@ def read_weights(frame: pl.DataFrame, name: str | None) -> pl.Series:
     if name is None:
         return pl.ones(frame.height, eager=True)
     weights = column_of(frame, name).cast(pl.Float64)
-    unusable = ~(weights.is_finite() & (weights >= 0)).fill_null(False)
-    if unusable.any():
+    values = weights.to_numpy()
+    if not 0 <= values.min(initial=0) <= values.max(initial=0) < np.inf:
+        unusable = ~(weights.is_finite() & (weights >= 0)).fill_null(False)
         raise InputError(
             f"Column {name!r} has a negative, missing or infinite weight in "
             f"{counted(int(unusable.sum()), 'row')}: "
@@ -141,7 +145,19 @@ def read_weights(frame: pl.DataFrame, name: str | None) -> pl.Series:
 
 def gather(frame: pl.DataFrame, index: Array) -> pl.DataFrame:
     """Return the rows at the given positions."""
-    return frame[pl.Series(index)]
+    return frame[pl.Series(index.astype(np.uint32, copy=False))]  # Other types are first searched.
+
+
+def hash_columns(columns: Sequence[pl.Series], n_rows: int) -> Array:
+    """Hash each row of some columns to 64 bits. The hashes hold for this process only."""
+    hashes = [column.hash(seed).to_numpy() for seed, column in enumerate(columns)]
+    return functools.reduce(np.add, hashes) if hashes else np.zeros(n_rows, np.uint64)
+
+
+def number_rows(table: pl.DataFrame, within: Array | None = None) -> tuple[Array, Array]:
+    """Return `number_keys` of a table's rows. That is several times as fast as grouping text."""
+    n_rows = table.height if within is None else len(within)
+    return number_keys(hash_columns(table.get_columns(), n_rows), within)
 
 
 def empty_columns(frame: pl.DataFrame) -> list[str]:

@@ -18,7 +18,7 @@ from c2c_fast.encoding.text import as_text, require_scalar
 from c2c_fast.errors import InputError, counted, listed, logger
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.hashing import find_keys, index_keys
-from c2c_fast.kernels.pairs import offsets, owners, ranges, sort_by_key
+from c2c_fast.kernels.pairs import cut_bounds, offsets, owners, ranges, sort_by_key
 from c2c_fast.parallel.streams import ROWS_PER_PART, Frame, collect
 from c2c_fast.parallel.threads import map_in_threads
 
@@ -116,11 +116,15 @@ def _collect_lists(ids: pl.Series, holders: pl.Series, skills: pl.Series) -> pl.
 
 def cut_lists(values: pl.Series, start: Array) -> pl.Series:
     """Return a list for each segment of the values that is not empty."""
-    long = pl.LazyFrame({"list": pl.Series(owners(start)).set_sorted(), "value": values})
-    # On sorted keys the in-memory engine builds the lists without moving a value.
-    return (
-        long.group_by("list", maintain_order=True).agg("value").collect(engine="in-memory")["value"]
-    )
+
+    def cut(bounds: Array) -> pl.Series:
+        owner = pl.Series(owners(bounds - bounds[0])).set_sorted()
+        long = pl.LazyFrame({"list": owner, "value": values[bounds[0] : bounds[-1]]})
+        lists = long.group_by("list", maintain_order=True).agg("value")
+        return lists.collect(engine="in-memory")["value"]  # It makes use of sorted keys.
+
+    parts = map_in_threads(cut, cut_bounds(start, ROWS_PER_PART // 2))
+    return pl.concat(list(parts), rechunk=False)
 
 
 def _number_ids(ids: pl.Series, holders: pl.Series) -> tuple[Array, Array]:

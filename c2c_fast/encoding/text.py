@@ -1,5 +1,6 @@
 """Values of any scalar type as trimmed text, and text as dense integers."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -8,11 +9,11 @@ import polars as pl
 
 from c2c_fast.errors import InputError
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.hashing import hash_texts, mix
+from c2c_fast.kernels.hashing import find_keys, hash_texts, index_keys, mix, number_keys
 from c2c_fast.kernels.pairs import offsets
 from c2c_fast.parallel.threads import cached
 
-_FEW = 256
+_FEW, _SHORT = 256, 10_000
 # How files write a missing value, in lower case.
 MISSING_SPELLINGS = (
     *("", ".", "..", "-", "\N{EN DASH}", "\N{EM DASH}", "?", "\\n"),
@@ -45,6 +46,8 @@ def as_text(values: pl.Series) -> pl.Series:
     text = values.cast(pl.String)
     if values.dtype.is_decimal():
         return text.str.replace(TRAILING_ZEROS, "$1")
+    if len(text) < _SHORT and not text.str.contains("^[^!-~]|[^ -~]| $|^$").any():
+        return text  # One call, where the rest takes six.
     if text.str.len_bytes().sum() > text.str.len_chars().sum():
         # Text that looks the same is the same, however accents and spaces were typed.
         text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
@@ -61,7 +64,8 @@ def as_texts(values: object) -> tuple[str, ...]:
 
 def distinct_text(values: pl.Series) -> pl.Series:
     """Return the distinct values as text, in byte order, without null."""
-    return as_text(values.unique()).drop_nulls().unique().sort()
+    first = number_keys(values.hash().to_numpy())[1]
+    return as_text(values.gather(first)).drop_nulls().unique().sort()
 
 
 def row_keys(position: Array, ids: pl.Series | None) -> Array:
@@ -93,8 +97,13 @@ class Vocabulary:
         return type(self), (self.texts,)
 
     @cached
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self.texts)
+    def _index(self) -> tuple[int, Array, Array]:
+        """A seed under which the texts' hashes all differ, those hashes, and their table."""
+        for seed in itertools.count():
+            keys = self.texts.hash(seed).to_numpy()
+            if np.diff(np.sort(keys)).all() or self.texts.is_duplicated().any():
+                break
+        return seed, keys, index_keys(keys)
 
     @cached
     def _numbers(self) -> dict[str, int]:
@@ -102,12 +111,14 @@ class Vocabulary:
 
     def exact(self, text: pl.Series) -> Array:
         """Return each text's number, or -1."""
-        if len(text) <= _FEW:  # A cast takes time for every text in the vocabulary.
+        if len(text) <= _FEW:  # A call to Polars would take longer.
             return np.array([self._numbers.get(each, -1) for each in text.to_list()], np.int32)
-        numbers = text.cast(self._enum, strict=False).to_physical()
-        if numbers.has_nulls():
-            numbers = numbers.cast(pl.Int32).fill_null(-1)
-        return numbers.to_numpy().astype(np.int32)
+        # An unknown text is mistaken for a given known one with a chance of 2⁻⁶⁴.
+        (seed, keys, table), found = self._index, np.empty(len(text), np.int32)
+        find_keys(text.cast(pl.String).hash(seed).to_numpy(), keys, table, 0, found)
+        if text.has_nulls():
+            found[text.is_null().to_numpy()] = -1
+        return found
 
     def find(self, values: pl.Series) -> Array:
         """Return the number of each value once it is written as trimmed text, or -1."""

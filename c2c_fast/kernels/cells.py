@@ -47,8 +47,39 @@ def _fill_terms(values: Array, row: int, terms: Array) -> None:
 
 
 @kernel
+def sum_weights(cell: Array, weight: Array, out: Array) -> None:
+    """Add to each cell its rows, those with a positive weight, their weights and the squares."""
+    for row in range(len(cell)):
+        at, own = np.uint32(cell[row]), weight[row]
+        out[at, 0] += 1.0
+        out[at, 1] += own > 0
+        out[at, 2] += own
+        out[at, 3] += own * own
+
+
+@kernel
+def _sum_cells_once(cell: Array, weight: Array, values: Array, out: Array) -> None:
+    """With one kind of weight, a pass for each value has no inner loop, and is thrice as fast."""
+    n_values, n_terms = len(values), out.shape[1]
+    for row in range(len(cell)):
+        out[np.uint32(cell[row]), 0, 0] += weight[row]
+    for own in range(n_values):
+        present, total, squares = 1 + own, 1 + n_values + own, 1 + 2 * n_values + own
+        for row in range(len(cell)):
+            at, value = np.uint32(cell[row]), values[own, row]
+            if not np.isnan(value):
+                out[at, present, 0] += weight[row]
+                out[at, total, 0] += value * weight[row]
+                if squares < n_terms:
+                    out[at, squares, 0] += value * value * weight[row]
+
+
+@kernel
 def sum_cells(cell: Array, weights: Array, values: Array, out: Array) -> None:
     """Add each row to its cell. `out` is cells by terms by kinds of `weights`."""
+    if len(weights) == 1 and out.shape[1] > 2 * len(values):
+        _sum_cells_once(cell, weights[0], values, out)
+        return
     terms, own = np.empty(1 + 3 * len(values)), np.empty(len(weights))
     for row in range(len(cell)):
         _fill_terms(values, row, terms)

@@ -4,6 +4,8 @@ import numpy as np
 
 from c2c_fast.kernels import Array, kernel
 
+_FEW_KEYS = 1 << 13
+
 
 def mix(keys: Array) -> Array:
     """Scramble unsigned 64-bit keys with the SplitMix64 finaliser."""
@@ -78,19 +80,25 @@ def fold_sets(start: Array, members: Array, keys: Array) -> None:
         keys[row] = _mix(keys[row])
 
 
+def _table_size(n_keys: int) -> int:
+    """Leave a table that fits in the cache mostly empty, since each collision stalls a search."""
+    return (8 if n_keys < _FEW_KEYS else 2) << n_keys.bit_length()
+
+
 def index_keys(keys: Array) -> Array:
     """Build an open-addressing table that holds the first position of each key."""
-    table = np.full(2 << len(keys).bit_length(), -1, np.int32)
+    table = np.full(_table_size(len(keys)), -1, np.int32)
     _insert(keys, table)
     return table
 
 
 @kernel
-def _probe(key: np.uint64, keys: Array, table: Array) -> int:
-    slot = np.int64(key >> np.uint64(20)) & (len(table) - 1)
-    while table[slot] >= 0 and keys[table[slot]] != key:
-        slot = (slot + 1) & (len(table) - 1)
-    return int(slot)
+def _probe(key: np.uint64, keys: Array, table: Array) -> np.uint64:
+    mask = np.uint64(len(table) - 1)
+    slot = (key >> np.uint64(20)) & mask
+    while table[slot] >= 0 and keys[np.uint32(table[slot])] != key:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
 
 
 @kernel
@@ -111,26 +119,46 @@ def find_keys(wanted: Array, keys: Array, table: Array, n_spare: int, out: Array
         out[row] = spare if found < 0 and n_spare else found
 
 
+@kernel
+def look_up(table: Array, index: Array, out: Array) -> None:
+    """Write the table's entry at each index, or its last one if the index is outside it."""
+    last = np.uint64(len(table) - 1)
+    for row in range(len(index)):
+        out[row] = table[min(np.uint64(index[row]), last)]
+
+
 def number_keys(keys: Array, within: Array | None = None) -> tuple[Array, Array]:
     """Number hashes, each `within` a small integer, as they first come. Also return where."""
-    number, first = np.empty((2, len(keys)), np.int32)
-    within = (
-        np.zeros(len(keys), np.int32) if within is None else within.astype(np.int32, copy=False)
-    )
-    table = np.zeros(2 << len(keys).bit_length(), np.int32)
-    return number, first[: _number(keys, within, table, number, first)]
+    number, first = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    within = number[:0] if within is None else within.astype(np.int32, copy=False)
+    seen, n_seen, n_done = np.empty(len(keys), np.uint64), 0, 0
+    while n_done < len(keys):  # Most columns have few values, so the table starts small.
+        room = min(max(8 * n_seen, _FEW_KEYS - 1), len(keys))
+        table = np.full(_table_size(room), -1, np.int32)
+        _insert(seen[:n_seen], table)
+        n_done, n_seen = _number(keys, within, table, seen[:room], n_done, n_seen, number, first)
+    return number, first[:n_seen]
 
 
 @kernel
-def _number(keys: Array, within: Array, table: Array, number: Array, first: Array) -> int:
-    seen, n_seen = np.empty(len(keys), np.uint64), 0
-    for row in range(len(keys)):
-        key = _mix(keys[row] + np.uint64(within[row]))
-        slot = np.int64(key >> np.uint64(20)) & (len(table) - 1)
-        while table[slot] and seen[table[slot] - 1] != key:
-            slot = (slot + 1) & (len(table) - 1)
-        if not table[slot]:
-            seen[n_seen], first[n_seen] = key, row
-            table[slot] = n_seen = n_seen + 1
-        number[row] = table[slot] - 1
-    return n_seen
+def _number(
+    keys: Array,
+    within: Array,
+    table: Array,
+    seen: Array,
+    n_done: int,
+    n_seen: int,
+    number: Array,
+    first: Array,
+) -> tuple[int, int]:
+    """Go on until `seen` is full, and return the new `n_done` and `n_seen`."""
+    for row in range(np.uint64(n_done), np.uint64(len(keys))):
+        key = _mix(keys[row] + np.uint64(within[row] if len(within) else 0))
+        slot = _probe(key, seen, table)
+        if table[slot] < 0:
+            if n_seen == len(seen):
+                return np.int64(row), n_seen  # type: ignore[return-value]
+            seen[n_seen], first[n_seen], table[slot] = key, row, n_seen
+            n_seen += 1
+        number[row] = table[slot]
+    return len(keys), n_seen

@@ -69,17 +69,20 @@ def reduce_rows(
 
 
 @kernel
-def read_truths(probability: Array, true_class: Array, p: Array, hit: Array) -> None:
-    """Write p and hit from a matrix of classes by rows; p is NaN if a row's values are invalid."""
-    for row in range(len(true_class)):
-        best, top, is_valid = 0, -1.0, True
-        for own in range(len(probability)):
-            value = probability[own, row]
-            is_valid &= (value >= 0) & (value <= 1 + 1e-6)
-            best, top = (own, value) if value > top else (best, top)
-        truth = probability[true_class[row], row] if true_class[row] < len(probability) else 0.0
-        p[row] = truth if is_valid else np.nan
-        hit[row] = best == true_class[row]
+def add_truths(probability: Array, own: int, true_class: Array, p: Array) -> None:
+    """Add one class's probabilities to the p of its own rows, and NaN where they are invalid."""
+    for row in range(len(p)):
+        value = probability[row]
+        is_valid = (value >= 0) & (value <= 1 + 1e-6)
+        p[row] += (value if true_class[row] == own else 0.0) if is_valid else np.nan
+
+
+@kernel
+def keep_best(probability: Array, own: int, top: Array, best: Array) -> None:
+    """Make one class the `best` of the rows in which it is above their `top` so far."""
+    for row in range(len(top)):
+        best[row] = own if probability[row] > top[row] else best[row]
+        top[row] = max(probability[row], top[row])
 
 
 @kernel

@@ -25,6 +25,12 @@ def offsets(sizes: Array) -> Array:
     return start
 
 
+def cut_bounds(start: Array, n_segments: int) -> list[Array]:
+    """Cut the boundaries of segments into those of parts, of which there is at least one."""
+    firsts = range(0, max(len(start) - 1, 1), n_segments)
+    return [start[first : first + n_segments + 1] for first in firsts]
+
+
 def ranges(first: Array, start: Array) -> Array:
     """Concatenate the ranges that begin at `first` and have the segments' sizes."""
     out = np.empty(start[-1] + _STRIDE, np.uint32)
@@ -87,23 +93,25 @@ def _place(keys: Array, cursor: Array, order: Array) -> None:
         cursor[keys[row]] += 1
 
 
-def softmax(scores: Array, start: Array) -> Array:
-    """Turn each row's log scores into probabilities, in place."""
-    _subtract_max(scores, start)
+def softmax(scores: Array, start: Array, widest_gap: float = np.inf) -> Array:
+    """Turn each row's log scores into probabilities, in place. See `_below_highest`."""
+    _below_highest(scores, start, widest_gap)
     np.exp(scores, out=scores)  # NumPy's is vectorised; Numba's is not.
     normalise(scores, start)
     return scores
 
 
 @kernel
-def _subtract_max(scores: Array, start: Array) -> None:
+def _below_highest(scores: Array, start: Array, widest_gap: float) -> None:
+    """Subtract each row's highest score, and leave none further than `widest_gap` below it."""
     for row in range(len(start) - 1):
         segment = scores[start[row] : start[row + 1]]
         top = -np.inf
         for slot in range(len(segment)):
             top = segment[slot] if segment[slot] > top else top
         for slot in range(len(segment)):
-            segment[slot] -= top
+            gap = segment[slot] - top
+            segment[slot] = -widest_gap if gap < -widest_gap else gap  # NaN stays NaN.
 
 
 @kernel
@@ -172,15 +180,28 @@ def mark_kept(
 ) -> None:
     """Mark each row's values over `above`, and its first best or `all_best`. NaN is kept."""
     for row in range(len(n_kept)):
-        segment = values[start[row] : start[row + 1]]
-        marks = is_kept[start[row] :]
-        best, n_kept[row] = 0, 0
-        for slot in range(len(segment)):
-            best = slot if segment[slot] > segment[best] else best
-        for slot in range(len(segment)):
-            is_best = slot == best or (all_best and segment[slot] == segment[best])
-            marks[slot] = is_best or not segment[slot] <= above
-            n_kept[row] += marks[slot]
+        pairs = range(np.uint64(start[row]), np.uint64(start[row + 1]))
+        top, count, wants_best = -np.inf, 0, True
+        for pair in pairs:
+            top = values[pair] if values[pair] > top else top
+        for pair in pairs:
+            is_best = wants_best & (values[pair] == top)
+            wants_best &= all_best | (not is_best)
+            is_kept[pair] = is_best | (not values[pair] <= above)
+            count += is_kept[pair]
+        n_kept[row] = count
+
+
+@kernel
+def count_sums_above(values: Array, start: Array, limit: float) -> int:
+    """Count the rows whose values add up to more than a limit."""
+    count = 0
+    for row in range(len(start) - 1):
+        total = 0.0
+        for pair in range(np.uint64(start[row]), np.uint64(start[row + 1])):
+            total += values[pair]
+        count += total > limit
+    return count
 
 
 def safe_log(values: Array) -> Array:

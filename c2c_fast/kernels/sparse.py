@@ -84,28 +84,6 @@ class LogisticCases(NamedTuple):
     scale: Array
 
 
-class Postings(NamedTuple):
-    """Training rows by their skills. Those of model `m` are `start[m]:start[m + 1]`."""
-
-    start: Array
-    entry_start: Array
-    owner: Array
-    n_skills: Array
-    sector: Array
-    slot: Array  # the place of the row's code among the candidates
-    weight: Array
-
-
-class SkillQueries(NamedTuple):
-    """Rows in search of neighbours, each among those of its `model`."""
-
-    order: Array
-    skills: Tokens
-    sector: Array
-    model: Array
-    start: Array  # of their pairs
-
-
 @kernel
 def keep_known(rows: Tokens, n_known: int, n_all: int) -> int:
     """Drop repeated, null (-1) and unknown tokens in place, and return how many are left."""
@@ -124,6 +102,36 @@ def keep_known(rows: Tokens, n_known: int, n_all: int) -> int:
                 kept += token < n_known
         read, start[row + 1], n_unknown[row] = end, kept, unknown
     return kept
+
+
+@kernel
+def sum_tokens(
+    rows: Tokens,
+    weight: Array,
+    order: Array,
+    class_start: Array,
+    n_tokens: int,
+    start: Array,
+    ids: Array,
+    counts: Array,
+) -> None:
+    """Write the compressed rows of a matrix of classes by tokens, from rows in `order` of class."""
+    token_start, tokens, _ = rows
+    sums, n_kept = np.zeros(n_tokens), 0
+    for own in range(len(class_start) - 1):
+        first = n_kept
+        for place in range(class_start[own], class_start[own + 1]):
+            row = order[place]
+            if weight[row] > 0:
+                for at in range(np.uint64(token_start[row]), np.uint64(token_start[row + 1])):
+                    token = np.uint32(tokens[at])
+                    ids[np.uint64(n_kept)] = token
+                    n_kept += int(sums[token] == 0)
+                    sums[token] += weight[row]
+        for entry in range(first, n_kept):
+            counts[entry] = sums[ids[entry]]
+            sums[ids[entry]] = 0.0
+        start[own + 1] = n_kept
 
 
 @kernel
@@ -149,6 +157,24 @@ def add_term(
     if term.base.any():
         _add_bases(term, order, rows, pairs, scale, out)
     add_entries(term.table, order, rows, pairs, scale, out)
+
+
+@kernel
+def add_dense(
+    scores: Array, chosen: Array, rows: Tokens, pairs: Pairs, scale: Array, out: Array
+) -> None:
+    """Do as `add_term` does, from a matrix of tokens by links, with a `scale` for each size."""
+    token_start, tokens, _ = rows
+    first, start = pairs
+    for row in range(len(chosen)):
+        if chosen[row]:
+            low, high = np.uint64(token_start[row]), np.uint64(token_start[row + 1])
+            link, pair, factor = np.uint64(first[row]), np.uint64(start[row]), scale[high - low]
+            for slot in range(np.uint64(start[row + 1] - start[row])):
+                total = 0.0
+                for at in range(low, high):
+                    total += scores[np.uint32(tokens[at]), link + slot]
+                out[pair + slot] += factor * total
 
 
 @kernel
@@ -362,54 +388,3 @@ def sum_row_skills(
             _fill_profile(owner, count, low, high, link, blend, theta)
             for slot in range(len(sums)):
                 sums[slot] += emphasis[skill] * _skill_term(family, theta[slot], 1 / len(skills))
-
-
-@kernel
-def vote_by_jaccard(
-    queries: SkillQueries, postings: Postings, k: int, boost: float, out: Array
-) -> None:
-    """Add the votes of each row's `k` most similar training rows. Ties share the last places."""
-    order, (token_start, tokens, n_unknown), sector, model, start = queries
-    bounds, entry_start, owner, member_size, member_sector, member_slot, member_weight = postings
-    widest = 0
-    for row in order:
-        widest = max(widest, bounds[model[row] + 1] - bounds[model[row]])
-    shared, met = np.zeros(widest, np.int32), np.empty(widest, np.int32)
-    similarity, top = np.empty(widest), np.empty(min(k, widest))
-    for row in order:
-        base, last, n_met = bounds[model[row]], bounds[model[row] + 1], 0
-        size = token_start[row + 1] - token_start[row] + n_unknown[row]
-        for skill in tokens[token_start[row] : token_start[row + 1]]:
-            low, high = _find_run(owner, entry_start[skill], entry_start[skill + 1], base, last)
-            for entry in range(low, high):
-                member = owner[entry] - base
-                if shared[member] == 0:
-                    met[n_met] = member
-                    n_met += 1
-                shared[member] += 1
-        if n_met == 0:
-            continue
-        places = min(k, n_met)
-        top[:places] = 0.0
-        for i in range(n_met):
-            common, shared[met[i]] = shared[met[i]], 0
-            similarity[i] = common / (size + member_size[base + met[i]] - common)
-            if similarity[i] > top[places - 1]:
-                place = places - 1
-                while place > 0 and top[place - 1] < similarity[i]:
-                    top[place] = top[place - 1]
-                    place -= 1
-                top[place] = similarity[i]
-        least, n_tied, places_left = top[places - 1], 0, places
-        for i in range(n_met):
-            n_tied += similarity[i] == least
-            places_left -= similarity[i] > least
-        for i in range(n_met):
-            if similarity[i] >= least:
-                member = base + met[i]
-                vote = similarity[i] * member_weight[member]
-                if similarity[i] == least:
-                    vote *= places_left / n_tied
-                if sector[row] >= 0 and sector[row] == member_sector[member]:
-                    vote *= boost
-                out[start[row] + member_slot[member]] += vote

@@ -59,15 +59,3 @@ def add_derivatives(
                     total += shares[slot] * left[slot] * right[slot]
                 hessian[i, j] += weight[row] * (total - mean[i] * mean[j])
                 hessian[j, i] = hessian[i, j]
-
-
-@kernel
-def lift_lowest(scores: Array, start: Array, widest_gap: float) -> None:
-    """Raise each score to at least its row's highest less `widest_gap`."""
-    for row in range(len(start) - 1):
-        segment, top = scores[start[row] : start[row + 1]], -np.inf
-        for slot in range(len(segment)):
-            top = max(top, segment[slot])
-        for slot in range(len(segment)):
-            if segment[slot] < top - widest_gap:  # NaN stays NaN.
-                segment[slot] = top - widest_gap

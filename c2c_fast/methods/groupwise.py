@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from c2c_fast.encoding.rows import LabelledRows, Rows
+from c2c_fast.errors import counted
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import normalise, offsets, owners, ranges, ratio, sort_by_key
 from c2c_fast.methods.base import Training
@@ -18,6 +19,9 @@ from c2c_fast.parallel.threads import map_in_threads
 from c2c_fast.priors.margins import Prior
 
 Result = TypeVar("Result")
+
+# An exact search takes time with the square of a group's rows, so by default it is cut short.
+MAX_COMPARED, UNLIMITED = 2000, 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,17 @@ class CandidateSets:
         slot = (link - links.start[links.group[link]]).astype(np.int32)
         member_row = ranges(class_start[links.label[link]], row_start)
         return cls(model_of, first, row_start[link_start], member_row, slot[owners(row_start)])
+
+    def search_limit(self, training: Training, name: str, max_compared: float, k: int) -> int:
+        """Return how many rows a search for `k` neighbours may compare, and note where it binds."""
+        limit = int(min(max(max_compared, k), UNLIMITED))
+        if n_large := int((np.diff(self.member_start) > limit).sum()):
+            training.margins.note(
+                f"In {counted(n_large, 'group')} of over {limit:,} training rows, {name} may miss "
+                "a nearer neighbour, since it compares only about that many with each row. "
+                "max_compared=math.inf makes it exact, and slower."
+            )
+        return limit
 
     def fit_each(
         self, training: Training, fit: Callable[[int, LabelledRows, Array], Result]

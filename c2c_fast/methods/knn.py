@@ -8,20 +8,55 @@ import numpy as np
 
 from c2c_fast.encoding.fields import FEATURES
 from c2c_fast.encoding.rows import LabelledRows, Rows
-from c2c_fast.errors import require_integer
+from c2c_fast.errors import require_integer, require_number
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import offsets, ratio
-from c2c_fast.kernels.trees import KDTree, Points, bound_points, vote_by_neighbours
+from c2c_fast.kernels.pairs import offsets, ratio, sort_by_key
+from c2c_fast.kernels.trees import (
+    WIDE,
+    KDTree,
+    Points,
+    bound_points,
+    find_leaves,
+    vote_by_neighbours,
+)
 from c2c_fast.methods.base import Method, Training
 from c2c_fast.methods.design import Design
-from c2c_fast.methods.groupwise import CandidateSets, GroupwiseVotes, column_moments, stack
+from c2c_fast.methods.groupwise import (
+    MAX_COMPARED,
+    CandidateSets,
+    GroupwiseVotes,
+    column_moments,
+    stack,
+)
 from c2c_fast.methods.scorer import Scorer
 from c2c_fast.parallel.threads import cached
 
+_LONG_LEAF, _SHORT_LEAF = 256, 32
+
 
 def _leaf_size(width: int) -> int:
-    # With many columns a tree prunes little, and long leaves are the faster to search.
-    return 32 if width < 12 else 512
+    return _SHORT_LEAF if width < WIDE else _LONG_LEAF
+
+
+def _tree_order(points: Array) -> Array:
+    """Return an order in which each half of the points is close together, and so on down."""
+    from sklearn import config_context, neighbors
+
+    if points.shape[1] < WIDE:
+        with config_context(assume_finite=True):
+            return np.asarray(neighbors.KDTree(points, _SHORT_LEAF).get_arrays()[1])
+    if len(points) <= _LONG_LEAF:
+        return np.arange(len(points))
+    # No one of many columns tells much, so cut across the first principal axis.
+    sample = points[:: 1 + len(points) // 1024]
+    sample = sample - sample.mean(axis=0)
+    axis = sample[np.einsum("ij,ij->i", sample, sample).argmax()]
+    for _ in range(8):
+        axis = np.einsum("i,ij->j", np.einsum("ij,j->i", sample, axis), sample)
+        axis /= np.abs(axis).max() or 1
+    order = np.argsort(np.einsum("ij,j->i", points, axis), kind="stable")
+    halves = np.split(order, [len(points) // 2])
+    return np.concatenate([half[_tree_order(points[half])] for half in halves])
 
 
 @dataclass(frozen=True)
@@ -30,19 +65,27 @@ class KNN(Method):
 
     Features are standardised within the group, and a missing value is the group's mean. Rows that
     tie for the last places share them. The model stores its training rows.
+
+    Parameters
+    ----------
+    k
+        The number of neighbours.
+    max_compared
+        About the most training rows that a row is compared with. They are those in the nearest
+        cells of a tree. With ``math.inf`` the search is always exact.
     """
 
     name = "knn"
     reads, needs = FEATURES, ("features",)
     needs_rows = True
     k: int = 10
+    max_compared: float = MAX_COMPARED
 
     def __post_init__(self) -> None:
         require_integer("k", self.k, 1)
+        require_number("max_compared", self.max_compared, 1, ends="[]")
 
     def fit(self, training: Training) -> Scorer:
-        from sklearn import config_context, neighbors
-
         design, sets = Design.of(training.encoder), training.once(CandidateSets.of)
 
         def arrange(group: int, rows: LabelledRows, slot: Array) -> tuple[Array, Points]:
@@ -52,8 +95,7 @@ class KNN(Method):
             # Equal rows are adjacent. Merging them keeps a search among many ties short.
             differs = (points[1:] != points[:-1]).any(axis=1) | (slot[1:] != slot[:-1])
             first = np.flatnonzero(np.append(True, differs))
-            with config_context(assume_finite=True):
-                order = neighbors.KDTree(points[first], _leaf_size(design.width)).get_arrays()[1]
+            order = _tree_order(points[first])
             copies, weight = np.diff(first, append=len(rows)), np.add.reduceat(rows.weight, first)
             kept = first[order]
             return scaling[None], Points(points[kept], copies[order], slot[kept], weight[order])
@@ -74,6 +116,7 @@ class KNN(Method):
                     stack([own.slot for own in parts], np.int32),
                     stack([own.weight for own in parts], np.float64),
                 ),
+                sets.search_limit(training, self.name, self.max_compared, self.k),
             )
         )
 
@@ -101,16 +144,22 @@ class Neighbours(GroupwiseVotes):
     k: Array
     point_start: Array
     points: Points
+    max_compared: int
 
     @cached
     def _trees(self) -> list[KDTree]:
         trees, width = [], self.design.width
         for first, last in itertools.pairwise(self.point_start.tolist()):
             n_nodes = 2 ** max((last - first - 1) // _leaf_size(width), 1).bit_length() - 1
-            trees.append(KDTree(np.empty((n_nodes, 2, width)), np.empty((n_nodes, 2), np.int64)))
+            trees.append(KDTree(np.empty((n_nodes, 3, width)), np.empty((n_nodes, 2), np.int64)))
             bound_points(self.points.values, first, last, trees[-1])
         return trees
 
     def vote(self, number: int, rows: Rows, votes: Array) -> None:
         queries = _standardise(self.design.matrix(rows), self.scaling[number])
-        vote_by_neighbours(queries, self.k[number], self._trees[number], self.points, votes)
+        tree, k = self._trees[number], self.k[number]
+        leaf = np.zeros(len(queries), np.int32)
+        if self.design.width >= WIDE:  # In order of leaf, like rows find their points in the cache.
+            find_leaves(queries, tree.box, leaf)
+        order = sort_by_key(leaf, 0)[0]
+        vote_by_neighbours(queries, order, k, self.max_compared, tree, self.points, votes)

@@ -9,7 +9,7 @@ from c2c_fast.encoding.fields import TOKENS
 from c2c_fast.encoding.rows import LabelledRows
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import owners, sort_by_key
-from c2c_fast.kernels.sparse import Tokens, TokenTable
+from c2c_fast.kernels.sparse import Tokens, TokenTable, sum_tokens
 from c2c_fast.methods.base import Training
 
 # A SciPy sparse array. SciPy is imported on first use, since it slows the start of small jobs.
@@ -28,9 +28,12 @@ def count_tokens(tokens: Tokens, n_tokens: int, rows: LabelledRows, n_classes: i
     """Return the weight of each class's rows that have each token. These add up with `+`."""
     from scipy.sparse import csr_array
 
-    order, start = sort_by_key(rows.label, n_classes)
-    members = rows.weight[order], order.view(np.int32), start.astype(np.int32)
-    return csr_array(members, (n_classes, len(rows))) @ as_sparse(tokens, n_tokens)
+    order, class_start = sort_by_key(rows.label, n_classes)
+    most = min(len(tokens.ids), n_classes * n_tokens) + 1
+    start = np.zeros(n_classes + 1, np.int32 if most < 2**31 else np.int64)
+    ids, counts = np.empty(most, np.int32), np.empty(most)
+    sum_tokens(tokens, rows.weight, order, class_start, n_tokens, start, ids, counts)
+    return csr_array((counts[: start[-1]], ids[: start[-1]], start), (n_classes, n_tokens))
 
 
 def skill_counts(training: Training) -> Sparse:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -10,12 +11,13 @@ from c2c_fast.encoding.codes import CodeList
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import InputError, counted, listed, require_choice
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.metrics import read_truths
+from c2c_fast.kernels.metrics import add_truths, keep_best
 from c2c_fast.metrics.formulas import CLASSIFIER_ERRORS, REGRESSION_ERRORS, SUMMED_ERRORS
 from c2c_fast.metrics.inputs import comparable, match_classes, require_same_length
 from c2c_fast.parallel.streams import ROWS_PER_PART
 from c2c_fast.parallel.threads import map_in_threads
 
+_ROWS_AT_ONCE = 4 * ROWS_PER_PART
 ERROR_TYPES = ("default", *{**REGRESSION_ERRORS, **CLASSIFIER_ERRORS})
 
 
@@ -49,10 +51,11 @@ def choose_measure(error_type: str, is_classifier: bool) -> str:
 
 
 def _sum_terms(rows: pl.LazyFrame, measure: str, is_classifier: bool) -> tuple[float, int]:
+    engine: Literal["in-memory", "auto"] = "in-memory" if is_classifier else "auto"
     term = (CLASSIFIER_ERRORS if is_classifier else REGRESSION_ERRORS)[measure]
     if "weight" in rows.collect_schema():
         term = term * pl.col("weight") / pl.col("weight").mean()
-    total, n_rows = rows.select(total=term.sum(), n_rows=pl.len()).collect().row(0)
+    total, n_rows = rows.select(total=term.sum(), n_rows=pl.len()).collect(engine=engine).row(0)
     return total, n_rows
 
 
@@ -118,17 +121,22 @@ def error_of_probabilities(
     classes, truth = CodeList.of(names), comparable(truth, names)
 
     def sum_part(first: int) -> tuple[float, int, int]:
-        own = truth.slice(first, ROWS_PER_PART)
-        matrix = np.array([column[first : first + ROWS_PER_PART] for column in columns])
-        true_class, (p, hit) = classes.find(own), np.empty((2, len(own)))
-        read_truths(matrix, true_class, p, hit)
-        rows = pl.DataFrame({"p": p, "hit": hit})
+        own, span = truth.slice(first, _ROWS_AT_ONCE), slice(first, first + _ROWS_AT_ONCE)
+        true_class, p = classes.find(own), np.zeros(len(own))
+        for number, column in enumerate(columns):
+            add_truths(column[span], number, true_class, p)
+        rows = pl.DataFrame({"p": p})
+        if measure == "class_error":
+            top, best = np.full(len(own), -1.0), np.zeros(len(own), np.int32)
+            for number, column in enumerate(columns):
+                keep_best(column[span], number, top, best)
+            rows = rows.with_columns(hit=(best == true_class) * 1.0)
         n_listed = int(np.count_nonzero(true_class < len(classes)))
         rows = rows if n_listed == len(own) else rows.filter(as_text(own).is_not_null())
-        _refuse_missing(int(rows["p"].is_nan().sum()))
+        _refuse_missing(int(np.count_nonzero(np.isnan(rows["p"].to_numpy()))))
         return *_sum_terms(rows.lazy(), measure, True), n_listed
 
-    parts = map_in_threads(sum_part, range(0, max(len(truth), 1), ROWS_PER_PART))
+    parts = map_in_threads(sum_part, range(0, max(len(truth), 1), _ROWS_AT_ONCE))
     total, n_rows, n_listed = map(sum, zip(*parts, strict=True))
     if n_rows and not n_listed:
         raise InputError(

@@ -11,11 +11,16 @@ import polars as pl
 
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.metrics import cluster_differences
+from c2c_fast.kernels.pairs import safe_log
 
 # A probability below this counts as zero, and the log loss is clipped to it.
 FLOOR = 1e-6
 
 _p, _residual = pl.col("p"), pl.col("residual")
+# NumPy's logarithm is vectorised, and several times as fast as that of Polars.
+_log_p = _p.map_batches(
+    lambda p: pl.Series(safe_log(p.to_numpy()), nan_to_null=p.has_nulls()), pl.Float64
+)
 
 METRICS = {
     "accuracy": pl.col("hit"),
@@ -30,9 +35,9 @@ METRICS = {
 # Each error measure's term for a row. The first of each kind is its default.
 REGRESSION_ERRORS = {"mse": _residual**2, "sse": _residual**2, "mad": _residual.abs()}
 CLASSIFIER_ERRORS = {
-    "LL": _p.log(),
-    "mLL": _p.log(),
-    "dev": -2 * _p.log(),
+    "LL": _log_p,
+    "mLL": _log_p,
+    "dev": -2 * _log_p,
     "mse": METRICS["brier"],
     "sse": METRICS["brier"],
     "class_error": 1 - METRICS["accuracy"],

@@ -24,9 +24,6 @@ class Partitions(Protocol):
     ) -> Result:
         """Summarise each part, and merge the summaries."""
 
-    def joined(self) -> "Partitions":
-        """Join frames that are in memory into one, for a query that Polars spreads by itself."""
-
     def collect(self) -> list[Any]:
         """Bring every part into memory."""
 
@@ -66,9 +63,6 @@ class InMemory:
     ) -> Result:
         return functools.reduce(merge, map_in_threads(take, self.parts))
 
-    def joined(self) -> Partitions:
-        return InMemory([pl.concat(self.parts, rechunk=False)])
-
     def collect(self) -> list[Any]:
         return self.parts
 
@@ -88,9 +82,6 @@ class _Streamed:
         parts = stream(self.frame, passes=self.passes)
         summaries = map_in_threads(lambda part: take(self.convert(part)), parts)
         return functools.reduce(merge, summaries)
-
-    def joined(self) -> Partitions:
-        return self
 
     def collect(self) -> list[Any]:
         return list(map_in_threads(self.convert, stream(self.frame, passes=self.passes)))

@@ -1,5 +1,6 @@
 """Use as many threads as Polars has."""
 
+import functools
 import itertools
 import threading
 from collections import deque
@@ -19,6 +20,12 @@ def _mark_worker() -> None:
     _this_thread.is_worker = True
 
 
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    """One pool serves all calls. It cannot deadlock, since its threads never hand it work."""
+    return ThreadPoolExecutor(pl.thread_pool_size(), "c2c", _mark_worker)
+
+
 def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `function` of each item, working only a few items ahead to bound memory."""
     remaining = iter(items)
@@ -29,19 +36,18 @@ def map_in_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
     if is_single or getattr(_this_thread, "is_worker", False) or pl.thread_pool_size() == 1:
         yield from map(function, remaining)
         return
-    n_threads = pl.thread_pool_size()
-    pool = ThreadPoolExecutor(n_threads, initializer=_mark_worker)
     pending: deque[Future[Result]] = deque()
     try:
         for item in remaining:
-            pending.append(pool.submit(function, item))
-            if len(pending) > n_threads:
+            pending.append(_pool().submit(function, item))
+            if len(pending) > pl.thread_pool_size():
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         # No waiting: the collector may close an abandoned stream from one of these very threads.
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future in pending:
+            future.cancel()
 
 
 class cached(Generic[Result]):  # noqa: N801

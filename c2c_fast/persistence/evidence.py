@@ -11,8 +11,9 @@ from c2c_fast.encoding.fields import TOKENS, Encoder
 from c2c_fast.errors import ModelFileError
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.gaussian import Densities, Discriminant
+from c2c_fast.kernels.jaccard import Postings
 from c2c_fast.kernels.pairs import owners
-from c2c_fast.kernels.sparse import Postings, Profiles, TokenTable, TokenTerm
+from c2c_fast.kernels.sparse import Profiles, TokenTable, TokenTerm
 from c2c_fast.kernels.trees import Nodes, Points
 from c2c_fast.methods.auto.classifiers import ClassifierEvidence
 from c2c_fast.methods.auto.evidence import StackedEvidence
@@ -25,6 +26,7 @@ from c2c_fast.methods.centroid import DISTANCES, CentroidEvidence
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.ensemble import HOW, Combination
 from c2c_fast.methods.forest import Forests
+from c2c_fast.methods.groupwise import UNLIMITED
 from c2c_fast.methods.knn import Neighbours
 from c2c_fast.methods.lda import LDAEvidence
 from c2c_fast.methods.naive_bayes import NaiveBayesEvidence
@@ -57,7 +59,7 @@ def describe_evidence(own: object, place: Callable[[Scorer], int]) -> State:
             return {
                 "tag": "neighbours",
                 **_designed(own),
-                **keys(own, "scaling k point_start"),
+                **keys(own, "scaling k point_start max_compared"),
                 **points,
             }
         case Forests():
@@ -70,7 +72,11 @@ def describe_evidence(own: object, place: Callable[[Scorer], int]) -> State:
             }
         case SkillNeighbours():
             rows = keys(own.postings, "start entry_start owner n_skills sector slot weight")
-            return {"tag": "skill_neighbours", **keys(own, "model_of k sector_boost"), **rows}
+            return {
+                "tag": "skill_neighbours",
+                **keys(own, "model_of k sector_boost max_compared"),
+                **rows,
+            }
         case Combination():
             return {
                 "tag": "ensemble",
@@ -115,6 +121,12 @@ def describe_evidence(own: object, place: Callable[[Scorer], int]) -> State:
 
 def _designed(own: LDAEvidence | Neighbours | Forests) -> State:
     return keys(own, "model_of") | keys(own.design, "most_levels")
+
+
+def _limit(saved: Record) -> int:
+    limit = saved.value("max_compared", int) if saved.has("max_compared") else UNLIMITED
+    require(0 < limit <= UNLIMITED, "a search of no rows")
+    return limit
 
 
 def _table(table: TokenTable) -> State:
@@ -222,7 +234,7 @@ class EvidenceReader:
         )
         scaling = saved.array("scaling", len(sizes), 2, design.width)
         k = saved.index("k", len(sizes), below=int(copies.sum()) + 1, least=1, dtype=np.int64)
-        return Neighbours(model_of, self.prior, design, scaling, k, start, points)
+        return Neighbours(model_of, self.prior, design, scaling, k, start, points, _limit(saved))
 
     def _read_forests(self, saved: Record) -> Forests:
         (model_of, sizes), design = self._models(saved), self._design(saved)
@@ -254,7 +266,7 @@ class EvidenceReader:
         )
         require((k := saved.value("k", int)) > 0, "no neighbours")
         return SkillNeighbours(
-            model_of, self.prior, k, saved.value("sector_boost", float), postings
+            model_of, self.prior, k, saved.value("sector_boost", float), _limit(saved), postings
         )
 
     def _read_ensemble(self, saved: Record) -> Combination:

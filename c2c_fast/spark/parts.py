@@ -52,9 +52,6 @@ class SparkParts:
         total: list[Result] = _merged(_received(row[0] for row in rows), merge)
         return total[0] if total else take(convert(pl.DataFrame(schema=polars_schema(self.df))))
 
-    def joined(self) -> Partitions:
-        return self
-
     def collect(self) -> list[Any]:
         raise InputError(
             "A method asked for the training rows, which Spark does not collect. Fit it on a "

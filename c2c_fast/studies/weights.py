@@ -21,8 +21,12 @@ from c2c_fast.encoding.frames import (
 )
 from c2c_fast.errors import InputError, counted
 from c2c_fast.kernels import Array
+from c2c_fast.kernels.pairs import count_sums_above, cut_bounds
 from c2c_fast.methods.ensemble import mixing_weights
 from c2c_fast.parallel.streams import Frame
+from c2c_fast.parallel.threads import map_in_threads
+
+_PERSONS_PER_PART = 1 << 16
 
 
 @overload
@@ -80,20 +84,43 @@ def prune(
 
     by_code = how in ("highest1", "morethan") and names.CODE in schema  # To break ties.
 
-    def prune_all(table: pl.DataFrame) -> pl.DataFrame:
-        order, start = _persons(table, keys or (names.INDEX,), by_code)
-        changing = dict.fromkeys(
-            [deciding, *names.weight_columns(schema), *({names.REPEATS} & set(schema))]
-        )
+    changing = dict.fromkeys(
+        [deciding, *names.weight_columns(schema), *{names.REPEATS} & {*schema}]
+    )
+
+    def prune_part(
+        table: pl.DataFrame, order: Array | None, start: Array
+    ) -> tuple[pl.DataFrame, int]:
+        """Also count the persons whose probabilities show them to be several."""
         pairs = pl.DataFrame([table[name] for name in changing])
         pairs = pairs if order is None else gather(pairs, order)
-        _require_single_persons(pairs[deciding], start, keys)
+        n_merged = count_sums_above(pairs[deciding].cast(pl.Float64).to_numpy(), start, 1.001)
         kept, pairs = pruning.apply(pairs, start, deciding)
         if order is not None:
             back = np.argsort(order[kept])
             kept, pairs = order[kept][back], gather(pairs, back)
+        own = {column.name: column for column in pairs}
         others = gather(table.drop(pl.selectors.by_name(*changing)), kept)
-        return others.hstack(pairs).select(pl.selectors.by_name(*schema))
+        return pl.DataFrame(
+            [own[name] if name in own else others[name] for name in schema]
+        ), n_merged
+
+    def prune_all(table: pl.DataFrame) -> pl.DataFrame:
+        order, start = _persons(table, keys or (names.INDEX,), by_code)
+        bounds = cut_bounds(start, _PERSONS_PER_PART) if order is None else [start]
+        parts, n_merged = zip(
+            *map_in_threads(
+                lambda own: prune_part(table[own[0] : own[-1]], order, own - own[0]), bounds
+            ),
+            strict=True,
+        )
+        if any(n_merged):
+            raise InputError(
+                f"Column {deciding!r} sums to more than 1 for {counted(sum(n_merged), 'value')} of "
+                f"{', '.join(keys)}, so pruning would merge different people. If you stacked "
+                "several results, add the column that tells them apart to `by`."
+            )
+        return pl.concat(list[pl.DataFrame](parts), rechunk=False)
 
     if isinstance(rows, pl.LazyFrame):
         return rows.map_batches(prune_all, schema=prune_all(pl.DataFrame(schema=schema)).schema)
@@ -121,16 +148,6 @@ def _persons(table: pl.DataFrame, keys: Sequence[str], by_code: bool) -> tuple[A
         is_new = np.diff(numbers[order]) != 0
     bounds = np.concatenate([[0], np.flatnonzero(is_new) + 1, [len(numbers)]])
     return order, bounds if len(numbers) else bounds[:1]
-
-
-def _require_single_persons(shares: pl.Series, start: Array, keys: Sequence[str]) -> None:
-    n_merged = int((np.add.reduceat(shares.cast(pl.Float64).to_numpy(), start[:-1]) > 1.001).sum())
-    if n_merged:
-        raise InputError(
-            f"Column {shares.name!r} sums to more than 1 for {counted(n_merged, 'value')} of "
-            f"{', '.join(keys)}, so pruning would merge different people. If you stacked several "
-            "results, add the column that tells them apart to `by`."
-        )
 
 
 @overload

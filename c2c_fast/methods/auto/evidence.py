@@ -11,7 +11,6 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.fields import FEATURES, TOKENS, Encoder
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.pairs import softmax
-from c2c_fast.kernels.tuning import lift_lowest
 from c2c_fast.methods.auto.classifiers import ClassifierEvidence
 from c2c_fast.methods.auto.noise import EvidenceNoise, Tilt
 from c2c_fast.methods.auto.numbers import RankScale
@@ -92,16 +91,15 @@ class StackedEvidence(Evidence):
     def update(self, prior: Prior, batch: Batch) -> Prediction:
         scores = batch.per_pair(prior.log)
         result = self._add_terms(batch, scores, scores, scores)
-        lift_lowest(scores, batch.start, self.widest_gap)
-        return replace(result, probability=softmax(scores, batch.start))
+        return replace(result, probability=softmax(scores, batch.start, self.widest_gap))
 
     def explain(self, prior: Prior, batch: Batch) -> dict[str, Array]:
         log_prior = batch.per_pair(prior.log)
         features, skills, text = np.zeros((3, batch.start[-1]))
         self._add_terms(batch, features, skills, text)
         unlifted = log_prior + features + skills + text
-        score = unlifted.copy()
-        lift_lowest(score, batch.start, self.widest_gap)
+        highest = np.fmax.reduceat(unlifted, batch.start[:-1]).repeat(batch.size)
+        score = np.maximum(unlifted, highest - self.widest_gap)
         return {
             "score": score,
             "prior": log_prior,

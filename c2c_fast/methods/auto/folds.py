@@ -1,6 +1,7 @@
 """The sample of training rows that `auto` tunes on, and its folds."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -81,14 +82,26 @@ class FoldStatistics:
 _DETAILED, _VARIED = 3, 100
 
 
+class _Drawn(NamedTuple):
+    rows: LabelledRows
+    priority: Array
+    copies: Array
+
+    def take(self, index: Array) -> "_Drawn":
+        return _Drawn(self.rows.take(index), self.priority[index], self.copies[index])
+
+    def up_to(self, limit: float) -> "_Drawn":
+        is_kept = self.priority <= limit
+        return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     """The distinct rows with the lowest random priorities, and their copies. Samples add up."""
 
-    rows: LabelledRows
-    priority: Array
-    copies: Array
+    pieces: tuple[_Drawn, ...]
     most_rows: int
+    limit: float = np.inf  # No higher priority can be among the lowest.
 
     @classmethod
     def of(cls, rows: LabelledRows, seed: int, most_rows: int) -> "Sample":
@@ -96,29 +109,33 @@ class Sample:
         if rows.unit.any():  # A unit is drawn whole.
             by_unit = uniform(rows.unit, seed, "sample") + priority * 2.0**-24
             priority = np.where(rows.unit > 0, by_unit, priority)
-        return cls(rows, priority, np.ones(len(rows), np.int64), most_rows)
+        return cls((_Drawn(rows, priority, np.ones(len(rows), np.int64)),), most_rows)
 
     def __add__(self, other: "Sample") -> "Sample":
-        priority = np.append(self.priority, other.priority)
-        ordered = np.sort(priority)
-        limit = ordered[np.diff(ordered, prepend=-1) > 0][: self.most_rows].max(initial=0)
-        parts = (own.rows.take(np.flatnonzero(own.priority <= limit)) for own in (self, other))
-        copies = np.append(self.copies, other.copies)[is_kept := priority <= limit]
-        both = Sample(LabelledRows.concat(list(parts)), priority[is_kept], copies, self.most_rows)
-        return both._merged() if len(copies) > 2 * self.most_rows else both
+        limit = min(self.limit, other.limit)
+        added = (own.up_to(limit) for own in other.pieces)
+        both = Sample((*self.pieces, *added), self.most_rows, limit)
+        n_rows = sum(len(own.priority) for own in both.pieces)
+        return both._merged() if n_rows > 3 * self.most_rows else both
 
     def _merged(self) -> "Sample":
-        """Keep each of the lowest priorities once, in order."""
-        order = np.argsort(self.priority)
-        first = np.flatnonzero(np.diff(self.priority[order], prepend=-1))
-        kept, copies = order[first[: self.most_rows]], np.add.reduceat(self.copies[order], first)
-        return Sample(
-            self.rows.take(kept), self.priority[kept], copies[: len(kept)], self.most_rows
-        )
+        """Keep each of the lowest priorities once, in one piece."""
+        ordered = np.sort(np.concatenate([own.priority for own in self.pieces]))
+        lowest = ordered[np.diff(ordered, prepend=-1) > 0][: self.most_rows]
+        limit = min(lowest[-1], self.limit) if len(lowest) == self.most_rows else self.limit
+        rows, priority, copies = zip(*(own.up_to(limit) for own in self.pieces), strict=True)
+        whole = _Drawn(LabelledRows.concat(rows), np.concatenate(priority), np.concatenate(copies))
+        if len(whole.priority) > np.count_nonzero(lowest <= limit):
+            order = np.argsort(whole.priority)
+            first = np.flatnonzero(np.diff(whole.priority[order], prepend=-1))
+            summed = np.add.reduceat(whole.copies[order], first)
+            whole = whole.take(order[first])._replace(copies=summed)
+        return Sample((whole,), self.most_rows, limit)
 
     def shuffled(self, seed: int, n_folds: int = 1) -> tuple[LabelledRows, Array]:
         """Return about `most_rows` rows in random order, each with a unit, and their folds."""
-        own = self._merged()
+        (own,) = self._merged().pieces
+        own = own.take(np.argsort(own.priority))
         rows, share = own.rows, min(self.most_rows / max(own.copies.sum(), 1), 1)
         if own.copies.max(initial=0) > 1:  # They are rounded at random, and alike within a unit.
             luck = uniform(np.where(rows.unit > 0, rows.unit, rows.content_keys()), seed, "copies")

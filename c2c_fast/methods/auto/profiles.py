@@ -16,6 +16,7 @@ from c2c_fast.kernels.sparse import (
     Tokens,
     TokenTable,
     TokenTerm,
+    add_dense,
     add_term,
     fit_logistic,
     sum_runs,
@@ -31,13 +32,14 @@ from c2c_fast.methods.token_tables import (
     table_by_link,
     token_columns,
 )
-from c2c_fast.parallel.threads import map_in_threads
+from c2c_fast.parallel.threads import cached, map_in_threads
 
 _BAND_EDGES = (-0.84, -0.25, 0.25, 0.84)  # the quintiles of normal scores
 # How many rows' worth of a wider profile is mixed into each class's own.
 _LEVEL_PULL, _GROUP_PULL, _MARKET_PULL = 16, 32, 4
 # The inverse ridge penalties of the two regressions, between which stacking interpolates.
 _COSTS = (1.0, 5.0)
+_MOST_DENSE = 1 << 22
 _EPOCHS, _MOST_REGRESSION_PAIRS = 6, 1 << 22
 
 
@@ -77,12 +79,26 @@ class TokenEvidence:
     intercept: Array
     power: float = -0.5
 
+    @cached
+    def _dense(self) -> Array | None:
+        """The scores as tokens by links, if they are few. Most levels occur with most links."""
+        table, column, base = self.term
+        if self.tokeniser.of_skills or len(column) * base.shape[1] > _MOST_DENSE:
+            return None
+        dense = base[column]
+        dense[owners(table.entry_start), table.owner] += table.value
+        return np.asarray(dense)
+
     def add(self, batch: Batch, rows: Rows, chosen: Array, out: Array) -> None:
         """Add the scores of the chosen rows, whose numbers are normal scores."""
         tokens = self.tokeniser(rows)
-        chosen = chosen & (tokens.sizes > 0)
-        add_term(self.term, batch.by_group(chosen), tokens, batch.pairs, self.power, out)
+        if self._dense is None:
+            add_term(self.term, batch.by_group(chosen), tokens, batch.pairs, self.power, out)
+        else:
+            scale = np.maximum(np.arange(len(self.tokeniser.sizes) + 1), 1.0) ** self.power
+            add_dense(self._dense, chosen, tokens, batch.pairs, scale, out)
         if self.intercept.any():
+            chosen = chosen & (tokens.sizes > 0)
             np.add(
                 out, batch.per_pair(self.intercept), out=out, where=np.repeat(chosen, batch.size)
             )
