@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import c2c_fast as c2c
 from benches import peers
-from benches.harness import Table, is_wanted, measure
+from benches.harness import Table, is_wanted, measure_both
 from benches.simulate import survey
 from benches.skills import N_POSTINGS, tables
 from benches.survey import checked_weights
@@ -121,9 +121,15 @@ def main():
     for report, jobs in ((table.faster, JOBS), (table.within, FLOORS)):
         for title, (job, n_rows, rival, check, goal) in jobs.items():
             if is_wanted(f"{title} other"):
-                ours, theirs = (measure(job, n_rows, shape, side) for side in (True, False))
+                ours, theirs = measure_both(job, n_rows, shape)
                 check(ours.answer, theirs.answer)
                 report(f"{title}, {n_rows:,} rows", ours, rival, theirs, goal)
+    if is_wanted("Fit and expand, auto, in fresh memory other"):
+        ours, join = measure_both(expanding, MILLION, shape, pause=2)
+        assert_allclose(ours.answer, join.answer)
+        table.within(
+            "Fit and expand, auto, in fresh memory", ours, "a Polars join for freq", join, 4
+        )
 
 
 if __name__ == "__main__":

@@ -21,10 +21,11 @@ class Timing(NamedTuple):
     answer: Any = None
 
 
-def best_of(run, repeats=5, budget=3.0):
-    """Return the least time of several runs; of fewer if they are slow."""
+def best_of(run, repeats=5, budget=3.0, pause=0):
+    """Return the least time of several runs, each after a `pause`; of fewer if they are slow."""
     times = []
     while len(times) < repeats and sum(times) < budget:
+        time.sleep(pause)
         began = time.perf_counter()
         result = run()
         times.append(time.perf_counter() - began)
@@ -38,7 +39,7 @@ def _peak_bytes(process="self"):
     return 1024 * int(rest.split()[0]) if found else 0
 
 
-def _measure_here(prepare, size, warm_size, arguments):
+def _measure_here(prepare, size, warm_size, pause, arguments):
     warnings.simplefilter("ignore")
     if warm_size:
         prepare(warm_size, *arguments)[0]()
@@ -49,16 +50,27 @@ def _measure_here(prepare, size, warm_size, arguments):
     first, peak = time.perf_counter() - began, _peak_bytes() - before
     answer = summarise(result)
     del result
-    return Timing(first if first > 5 else min(first, best_of(run, 7)), first, peak, answer)
+    best = first if first > 5 else min(first, best_of(run, 5 if pause else 20, pause=pause))
+    return Timing(best, first, peak, answer)
 
 
-def measure(prepare, size, *arguments, warm_size=3000):
+def measure(prepare, size, *arguments, warm_size=3000, pause=0):
     """Time the job that `prepare(size, *arguments)` returns, with a function for its answer.
 
-    A small run comes first, so that imports and compiling are not timed.
+    A small run comes first, so that imports and compiling are not timed. With a `pause` between
+    runs, Polars gives its memory back, and each run pays for fresh memory as a real job does.
     """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_measure_here, prepare, size, warm_size, arguments).result()
+        return pool.submit(_measure_here, prepare, size, warm_size, pause, arguments).result()
+
+
+def measure_both(prepare, size, *arguments, **options):
+    """Time ours and the rival in turn, twice, so that a slow spell of the machine hits both.
+
+    The last argument of `prepare` says whether it is ours.
+    """
+    runs = [measure(prepare, size, *arguments, is_ours, **options) for is_ours in (True, False) * 2]
+    return [min(runs[side::2], key=lambda own: own.seconds) for side in (0, 1)]
 
 
 def measure_command(*arguments, repeats=3, environment=None):

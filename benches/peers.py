@@ -12,9 +12,25 @@ def cat2cat_estimator(method):
     from sklearn.naive_bayes import GaussianNB
     from sklearn.neighbors import KNeighborsClassifier
 
+    # scikit-learn divides by rows. With degrees of freedom, the answers can be checked closely.
+    class LDA(LinearDiscriminantAnalysis):
+        def fit(self, X, y):
+            super().fit(X, y)
+            factor, log_prior = 1 - len(self.classes_) / len(y), np.log(self.priors_)
+            log_prior = np.diff(log_prior) if len(log_prior) == 2 else log_prior
+            self.coef_ *= factor
+            self.intercept_ = (self.intercept_ - log_prior) * factor + log_prior
+            return self
+
+    class NB(GaussianNB):
+        def fit(self, X, y):
+            super().fit(X, y)
+            self.var_ *= (self.class_count_ / np.maximum(self.class_count_ - 1, 1))[:, None]
+            return self
+
     return {
-        "lda": LinearDiscriminantAnalysis(),
-        "nb": GaussianNB(),
+        "lda": LDA(),
+        "nb": NB(),
         "knn": KNeighborsClassifier(10),
         "rf": RandomForestClassifier(50, min_samples_leaf=5, random_state=0),
         "logit": LogisticRegression(),

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import c2c_fast as c2c
 from benches import peers
-from benches.harness import Table, is_wanted, measure
+from benches.harness import Table, is_wanted, measure, measure_both
 from benches.simulate import survey
 
 MILLION, SMALL = 1_000_000, 50_000
@@ -16,13 +16,6 @@ def checked_weights(frame, column):
     return frame.filter(CHECKED).sort("id", "g_new_c2c")[column].to_numpy()
 
 
-def _bytes(frame):
-    """Polars' own estimate leaves out the 16-byte view that holds each short string."""
-    return frame.drop(pl.col(pl.String)).estimated_size() + 16 * frame.height * frame.dtypes.count(
-        pl.String
-    )
-
-
 def _recoder(data, methods):
     chosen = {name: peers.cat2cat_estimator(name) if name == "logit" else name for name in methods}
     return c2c.Recoder(crosswalk=c2c.Crosswalk(data.links), methods=chosen, features=data.features)
@@ -30,13 +23,11 @@ def _recoder(data, methods):
 
 def our_recode(n_rows, method):
     data = survey(n_rows)
-    inputs = _bytes(data.old) + _bytes(data.new)
 
-    def summarise(result):
-        return checked_weights(result, f"wei_{method}_c2c"), inputs, _bytes(result)
+    def run():
+        return _recoder(data, [method]).fit(data.new).expand(data.old)
 
-    apply_to = data.old if method == "auto" else None
-    return lambda: _recoder(data, [method]).fit(data.new, apply_to).expand(data.old), summarise
+    return run, lambda result: checked_weights(result, f"wei_{method}_c2c")
 
 
 def cat2cat_recode(n_rows, method):
@@ -87,54 +78,44 @@ def our_ensemble(n_rows, is_ensemble):
     ).select(pl.mean_horizontal("^wei_(lda|nb|ensemble)_c2c$"))
 
 
+def _is_comparable(n_rows):
+    """Mark the checked pairs of groups in which every class has a variance of its own."""
+    data = survey(n_rows)
+    sizes = data.links.join(data.new.group_by(new="code").len(), "new", "left").fill_null(0)
+    groups = sizes.group_by(code="old").agg(is_full=pl.col("len").min() > 2)
+    pairs = peers.joined(data.links, data.old, data.new).collect().join(groups, "code")
+    return checked_weights(pairs, "is_full")
+
+
 def main():
-    table, memory = Table(), []
-    for method, n_rows, goal, tolerance in (
-        ("freq", MILLION, 25, 1e-9),
-        ("lda", MILLION, 200, 0.005),
-        ("nb", MILLION, 200, 0.1),
-        ("logit", SMALL, 2, 1e-4),
+    table = Table()
+    for method, goal, tolerance in (
+        ("freq", 25, 1e-9),
+        ("lda", 200, 1e-6),
+        ("nb", 200, 1e-5),
+        ("logit", 2, 1e-4),
     ):
-        if is_wanted(job := f"Recode {n_rows:,}, {method}"):
-            ours = measure(our_recode, n_rows, method)
-            theirs = measure(cat2cat_recode, n_rows, method, warm_size=0)
-            weights, inputs, output = ours.answer
-            # scikit-learn divides variances by rows, and not by degrees of freedom.
-            assert_allclose(weights, theirs.answer, atol=tolerance)
+        if is_wanted(job := f"Recode {SMALL:,}, {method}"):
+            ours = measure(our_recode, SMALL, method)
+            theirs = measure(cat2cat_recode, SMALL, method, warm_size=0)
+            chosen = _is_comparable(SMALL) if method == "nb" else slice(None)
+            assert len(ours.answer[chosen]) > 5000
+            assert_allclose(ours.answer[chosen], theirs.answer[chosen], atol=tolerance)
             table.faster(job, ours, "cat2cat", theirs, goal)
-            memory += [f"{method} {(inputs + ours.peak) / (inputs + output):.2f}"] * (
-                n_rows == MILLION
-            )
-            if method == "freq":
-                join = measure(polars_recode, n_rows)
-                assert_allclose(weights, join.answer)
-                table.faster(job, ours, "a Polars join", join, 1)
-    goals = [
-        ("lda", MILLION, 150),
-        ("nb", MILLION, 150),
-        ("lda", SMALL, 50),
-        ("nb", SMALL, 50),
-        ("knn", SMALL, 10),
-        ("rf", SMALL, 2.5),
-    ]
-    for method, n_rows, goal in goals:
-        if is_wanted(job := f"Evaluate {n_rows:,}, {method}"):
-            ours = measure(our_evaluation, n_rows, method)
-            theirs = measure(cat2cat_evaluation, n_rows, method, warm_size=0)
-            assert abs(ours.answer - theirs.answer) < 0.02, (
-                "The splits differ, but not by this much."
-            )
+    for method, goal in (("lda", 50), ("nb", 50), ("knn", 10), ("rf", 2.5)):
+        if is_wanted(job := f"Evaluate {SMALL:,}, {method}"):
+            ours = measure(our_evaluation, SMALL, method)
+            theirs = measure(cat2cat_evaluation, SMALL, method, warm_size=0)
+            assert abs(ours.answer - theirs.answer) < 0.02, "The splits differ, but not so much."
             table.faster(job, ours, "cat2cat", theirs, goal)
-    if is_wanted(job := "Recode 1,000,000, auto"):
-        table.within(
-            job, measure(our_recode, MILLION, "auto"), "lda", measure(our_recode, MILLION, "lda"), 5
-        )
+    if is_wanted(job := "Recode 1,000,000, freq"):
+        ours, join = measure(our_recode, MILLION, "freq"), measure(polars_recode, MILLION)
+        assert_allclose(ours.answer, join.answer)
+        table.faster(job, ours, "a Polars join", join, 1)
     if is_wanted(job := "Recode 1,000,000, an ensemble of lda and nb"):
-        ours, members = (measure(our_ensemble, MILLION, each) for each in (True, False))
+        ours, members = measure_both(our_ensemble, MILLION)
         assert_allclose(ours.answer, members.answer)
         table.within(job, ours, "its members", members, 1.15)
-    if memory:
-        print(f"\nPeak memory over inputs plus output (goal 1.3): {', '.join(memory)}")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ command line pick cases, as in `sweep usual lda`.
 """
 
 import contextlib
+import dataclasses
 import io
 import tempfile
 import warnings
@@ -57,14 +58,19 @@ def jobs(folder, recoder, flags, train, rows, is_full):
     """Yield each feature, its interface, a call, and whether its result has a row per candidate."""
     model, saved, out = recoder.fit(train, rows), folder / "model", ["-o", folder / "out.parquet"]
     model.save(saved)
+    lake = folder / "rows.parquet", "-o", f"{folder}/coded/"
     yield "fit", "eager", lambda: recoder.fit(train, rows), False
     yield "predict", "eager", lambda: model.predict(rows), False
     yield "expand", "lazy", lambda: drain(model.expand(rows.lazy())), True
     yield "evaluate", "eager", lambda: recoder.evaluate(train), False
     yield "totals", "eager", lambda: model.totals(rows), False
+    yield "estimate", "eager", lambda: model.estimate(rows), False
     yield "one row", "eager", lambda: model.predict(rows.head(1)), False
     if not is_full:
         return
+    if recoder.crosswalk is not None:
+        known = dict(model.totals(rows).drop_nulls().head(20).rows())
+        yield "known totals", "eager", lambda: recoder.fit(train, rows, known_totals=known), False
     yield "fit", "lazy", lambda: recoder.fit(train.lazy(), rows.lazy()), False
     yield (
         "fit",
@@ -73,9 +79,9 @@ def jobs(folder, recoder, flags, train, rows, is_full):
         False,
     )
     yield "evaluate", "cli", lambda: cli("evaluate", folder / "train.parquet", *flags), False
-    for verb in ("expand", "predict", "draw", "totals", "explain"):
+    for verb in ("expand", "predict", "draw", "totals", "estimate", "explain"):
         expands = verb in ("expand", "explain")
-        if verb not in ("predict", "totals"):
+        if verb not in ("predict", "totals", "estimate"):
             yield verb, "eager", lambda verb=verb: getattr(model, verb)(rows), expands
         if verb != "expand":
             yield verb, "lazy", lambda verb=verb: drain(getattr(model, verb)(rows.lazy())), expands
@@ -85,6 +91,18 @@ def jobs(folder, recoder, flags, train, rows, is_full):
             lambda verb=verb: cli("apply", saved, folder / "rows.parquet", "--as", verb, *out),
             expands,
         )
+    yield "check", "eager", lambda: model.check(rows), False
+    yield "check", "lazy", lambda: model.check(rows.lazy()), False
+    yield "top 3", "eager", lambda: model.predict(rows, top=3), False
+    yield "totals at a level", "eager", lambda: model.totals(rows, level=3), False
+    yield "folder", "cli", lambda: cli("apply", saved, *lake, "--as", "predict"), False
+    if "auto" in model.methods:
+        yield "5 imputations", "eager", lambda: model.draw(rows, imputations=5), True
+    if rows.height < SIZES[-1]:
+        options = {own.name: getattr(recoder, own.name) for own in dataclasses.fields(recoder)}
+        classifier, y = c2c.sklearn.RecodeClassifier(**options), train[recoder.target].to_numpy()
+        yield "fit", "sklearn", lambda: classifier.fit(train, y), False
+        yield "predict", "sklearn", lambda: classifier.predict(rows), False
     yield "score", "eager", lambda: model.score(rows, "truth"), False
     yield "save", "eager", lambda: model.save(saved), False
     yield "load", "eager", lambda: c2c.load(saved), False
@@ -157,6 +175,14 @@ def studies(folder):
                 ["--target", "truth", "--skills", "skills"],
                 recoders,
             )
+        if is_wanted(f"text auto {n_rows:,} rows"):
+            postings = c2c.datasets.postings(2 * n_rows).select(
+                code="group", truth="code", job=pl.col("skills").list.head(3).list.join(" ")
+            )
+            links = postings.select(old="code", new="truth").unique()
+            recoders = {"auto": c2c.Recoder(target="truth", text="job")}
+            flags = ["--target", "truth", "--text", "job"]
+            yield "text", links, postings[:n_rows], postings[n_rows:], flags, recoders
 
 
 def time_study(folder, shape, links, train, rows, flags, recoders):
@@ -176,8 +202,10 @@ def time_study(folder, shape, links, train, rows, flags, recoders):
     }
     floor_times = {}
     for method, recoder in recoders.items():
-        is_full = shape in ("usual", "skills") and (rows.height < SIZES[-1] or method == "lda")
-        is_full &= method != "knn" or rows.height == SIZES[0]
+        is_full = shape in ("usual", "skills", "text") and (
+            rows.height < SIZES[-1] or method == "auto"
+        )
+        is_full &= rows.height == SIZES[0] or method in ("freq", "lda", "auto", "cosine")
         for feature, interface, run, expands in jobs(
             folder, recoder, [*flags, "--methods", method], train, rows, is_full
         ):

@@ -26,6 +26,7 @@ from c2c_fast.encoding.text import require_scalar
 from c2c_fast.errors import InputError, listed
 from c2c_fast.kernels import Array
 from c2c_fast.kernels.cells import Spread, add_rows, sum_cells, sum_slots
+from c2c_fast.kernels.moments import copy_column
 from c2c_fast.kernels.pairs import offsets, owners, ranges
 from c2c_fast.methods.scorer import Batch
 from c2c_fast.parallel.memory import require_memory
@@ -154,8 +155,8 @@ def read_values(frame: pl.DataFrame, columns: Sequence[str]) -> Array:
     """Return some numeric columns, as columns by rows, with NaN where they are missing."""
     values = np.empty((len(columns), frame.height))
     for name, own in zip(columns, values, strict=True):
-        own[:] = column_of(frame, name).cast(pl.Float64).to_numpy()
-        if np.isinf(own).any():
+        column = column_of(frame, name).cast(pl.Float64).to_numpy()
+        if copy_column(column, own.reshape(-1, 1), 0) == np.inf:
             raise InputError(
                 f"Column {name!r}, named in `values`, has infinite values. Replace them with null, "
                 "which counts as missing."

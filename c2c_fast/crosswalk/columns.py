@@ -128,7 +128,7 @@ def split_lists(table: pl.DataFrame, separator: str | None) -> pl.DataFrame:
                 )
             parts = pl.col(side).str.strip_chars(f"{separator} ").str.split(separator)
             table = table.with_columns(parts).explode(side)
-    if texts:
+    if any(table[side].str.contains(r"[,;|/+&\s]").any() for side in texts):
         cells = as_text(pl.concat([table[side] for side in texts]).unique(maintain_order=True))
         if len(lists := cells.filter(_is_list(cells, is_wary=not separator))):
             raise InputError(

@@ -60,13 +60,14 @@ class Links:
         ).with_columns(rate=rate)
         is_kept = (pl.col("code") >= 0) | ((pl.col("rate") > 0) & has_remainders)
         real = (
-            pairs.filter(is_kept, pl.col("group") >= 0)
+            pairs.lazy()
+            .filter(is_kept, pl.col("group") >= 0)
             .with_columns(pl.col("code").replace(-1, len(targets)))
             .group_by("group", "code")
             .sum()
         )
-        groups = pl.DataFrame({"group": np.arange(len(sources) + 1, dtype=np.int32)})
-        table = groups.join(real, "group", "left").sort("group", "code")
+        groups = pl.LazyFrame({"group": np.arange(len(sources) + 1, dtype=np.int32)})
+        table = groups.join(real, "group", "left").sort("group", "code").collect(engine="in-memory")
         links = cls.of_table(
             sources, targets, table.drop("rate").fill_null(len(targets)), dual_coded
         )
@@ -85,8 +86,8 @@ class Links:
         naive = pl.col("open") / pl.col("open").sum().over("group")
         total = pl.col("count").sum().over("group")
         freq = pl.when(total > 0).then(pl.col("count") / total).otherwise(naive)
-        table = self.table.with_columns(count=count, open=~self.is_remainder)
-        return table.with_columns(naive=naive, freq=freq).drop("open")
+        table = self.table.lazy().with_columns(count=count, open=~self.is_remainder)
+        return table.with_columns(naive=naive, freq=freq).drop("open").collect(engine="in-memory")
 
     def padded_for(
         self, sources: pl.Series | None = None, targets: pl.Series | None = None

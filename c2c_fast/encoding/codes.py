@@ -79,7 +79,7 @@ class CodeList:
         """
         if self.detailed is not None:
             return replace(self, width=self.detailed.padded_for(values)._width)
-        if values.dtype.is_numeric():
+        if values.dtype.is_numeric() or values.is_empty():
             return replace(self, width=None)
         text = as_codes(values, self.missing_codes)
         sizes = text.filter(text.str.contains(_ZERO_LED)).str.len_chars()
@@ -223,12 +223,11 @@ def tally_codes(parts: Partitions, keys: Mapping[str, str], weight: str | None) 
         return gather(codes, first).hstack(pl.DataFrame(totals))
 
     def add_up(tallies: pl.DataFrame) -> pl.DataFrame:
-        # The streaming engine does not repeat its float sums to the last digit.
-        return tallies.lazy().group_by(names).sum().collect(engine="in-memory")
+        # Float sums must not depend on the streaming engine's threads, or on a hash table's order.
+        return tallies.lazy().group_by(names).sum().sort(names).collect(engine="in-memory")
 
     def merge(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
         both = left.vstack(right)
         return add_up(both) if both.height > max(16 * right.height, _MANY_TALLIES) else both
 
-    # Sorted, so that later float sums do not depend on the order of a hash table.
-    return add_up(parts.reduce(take, merge)).sort(names)
+    return add_up(parts.reduce(take, merge))

@@ -129,14 +129,16 @@ def look_up(table: Array, index: Array, out: Array) -> None:
 
 def number_keys(keys: Array, within: Array | None = None) -> tuple[Array, Array]:
     """Number hashes, each `within` a small integer, as they first come. Also return where."""
-    number, first = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    number, first = np.empty(len(keys), np.int32), np.empty(0, np.int32)
     within = number[:0] if within is None else within.astype(np.int32, copy=False)
-    seen, n_seen, n_done = np.empty(len(keys), np.uint64), 0, 0
+    seen, n_seen, n_done = np.empty(0, np.uint64), 0, 0
     while n_done < len(keys):  # Most columns have few values, so the table starts small.
         room = min(max(8 * n_seen, _FEW_KEYS - 1), len(keys))
         table = np.full(_table_size(room), -1, np.int32)
-        _insert(seen[:n_seen], table)
-        n_done, n_seen = _number(keys, within, table, seen[:room], n_done, n_seen, number, first)
+        _insert(seen, table)
+        seen = np.append(seen, np.empty(room - n_seen, np.uint64))
+        first = np.append(first, np.empty(room - n_seen, np.int32))
+        n_done, n_seen = _number(keys, within, table, seen, n_done, n_seen, number, first)
     return number, first[:n_seen]
 
 

@@ -17,7 +17,7 @@ from c2c_fast.metrics.inputs import comparable, match_classes, require_same_leng
 from c2c_fast.parallel.streams import ROWS_PER_PART
 from c2c_fast.parallel.threads import map_in_threads
 
-_ROWS_AT_ONCE = 4 * ROWS_PER_PART
+_ROWS_AT_ONCE, _CACHED_CELLS = 4 * ROWS_PER_PART, 1 << 17
 ERROR_TYPES = ("default", *{**REGRESSION_ERRORS, **CLASSIFIER_ERRORS})
 
 
@@ -119,12 +119,15 @@ def error_of_probabilities(
     ]
     require_same_length(truth, len(columns[0]) if columns else 0, "rows of probabilities")
     classes, truth = CodeList.of(names), comparable(truth, names)
+    step = max(_CACHED_CELLS // max(len(columns), 1), 4096)  # A matrix is read column by column.
 
     def sum_part(first: int) -> tuple[float, int, int]:
         own, span = truth.slice(first, _ROWS_AT_ONCE), slice(first, first + _ROWS_AT_ONCE)
         true_class, p = classes.find(own), np.zeros(len(own))
-        for number, column in enumerate(columns):
-            add_truths(column[span], number, true_class, p)
+        for low in range(0, len(p), step):
+            tile = slice(low, low + step)
+            for number, column in enumerate(columns):
+                add_truths(column[span][tile], number, true_class[tile], p[tile])
         rows = pl.DataFrame({"p": p})
         if measure == "class_error":
             top, best = np.full(len(own), -1.0), np.zeros(len(own), np.int32)

@@ -17,6 +17,7 @@ from c2c_fast.methods.base import number_models
 from c2c_fast.methods.design import Design
 from c2c_fast.methods.lda import LDAEvidence, solve_discriminant
 from c2c_fast.methods.moments import Marginals, Moments
+from c2c_fast.parallel.threads import map_in_threads
 
 AnyRows = TypeVar("AnyRows", bound=Rows)
 
@@ -37,8 +38,8 @@ class RankScale:
         knots, scores = (np.zeros((numbers.shape[1], N_KNOTS)) for _ in range(2))
         normal = NormalDist()
         levels = np.array([normal.cdf(z) for z in np.linspace(-3.5, 3.5, N_KNOTS)])
-        for column, values in enumerate(numbers.T):
-            ordered = np.sort(values[~np.isnan(values)])
+        for column, ordered in enumerate(map_in_threads(np.sort, numbers.T)):
+            ordered = ordered[: np.searchsorted(ordered, np.nan)]
             if len(ordered):
                 knots[column] = ordered[(levels * len(ordered)).astype(np.intp)]
                 ranks = sum(
