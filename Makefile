@@ -1,10 +1,11 @@
 # Each target sets up its own virtual environment, and needs only python3 and make.
 PYTHON ?= python3
 
-.PHONY: demo test test-bounds test-spark test-lowest lint bench clean
+.PHONY: demo docs test test-bounds test-spark test-lowest lint bench clean
 .PRECIOUS: .venv-%/ready
 
 EXTRAS_demo = report
+EXTRAS_docs = docs
 EXTRAS_test = test
 EXTRAS_spark = test,connect
 EXTRAS_lint = lint
@@ -19,13 +20,18 @@ SURVEY = --crosswalk data/trans.parquet --features age,sex,edu,exp,parttime,sala
 	--weight multiplier
 
 demo: .venv-demo/ready
-	mkdir -p out
+	@mkdir -p out
 	.venv-demo/bin/c2c evaluate 'data/occup_201?.parquet' $(SURVEY) \
-		--methods auto,lda,nb,knn,rf --folds 5 --report out/report.html
+		--methods auto,lda,nb,knn,rf --folds 5 --report out/report.html > out/report.txt
 	.venv-demo/bin/c2c recode data/occup_2008.parquet --train data/occup_2010.parquet $(SURVEY) \
-		-o out/occup_2008_recoded.csv
-	head -n 4 out/occup_2008_recoded.csv
-	@echo "The report is out/report.html, and the recoded wave out/occup_2008_recoded.csv."
+		-o out/occup_2008_recoded.csv --quiet
+	@.venv-demo/bin/python docs/demo.py
+	@echo "The methods are compared in out/report.html. A recoded wave is out/occup_2008_recoded.csv."
+
+docs: .venv-docs/ready
+	.venv-docs/bin/sphinx-build -q -W -c docs -d out/doctrees . out/site
+	cp out/site/README.html out/site/index.html
+	@echo "The manual is out/site/index.html."
 
 test: .venv-test/ready
 	.venv-test/bin/pytest -q

@@ -47,11 +47,17 @@ def prediction_error(
     method
         Which of a `Model`'s methods to score.
 
+    Returns
+    -------
+    float
+        The error. It has the attributes ``measure``, ``n_rows`` and ``n_left_out``.
+
     Examples
     --------
-    >>> prediction_error([1.0, 3.0], target=[2.0, 3.0])
+    >>> import c2c_fast as c2c
+    >>> c2c.prediction_error([1.0, 3.0], target=[2.0, 3.0])
     mse = 0.5
-    >>> prediction_error({"x": [1.0, 0.5], "y": [0.0, 0.5]}, target=["y", "x"])
+    >>> c2c.prediction_error({"x": [1.0, 0.5], "y": [0.0, 0.5]}, target=["y", "x"])
     LL = -inf
     """
     if isinstance(model, Model):

@@ -30,6 +30,22 @@ class Model(ModelState):
 
     Rows that differ grossly from those that the model was made for raise `AlarmError`: see `check`.
     With ``force=True`` that is a warning.
+
+    Attributes
+    ----------
+    notes
+        What the fit left out, and what ``auto`` chose.
+    origin
+        The schemes or the file of its crosswalk.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+    >>> model = recoder.fit({"code": list("xxxyz")})
+    >>> model.methods
+    ('naive', 'freq')
     """
 
     @classmethod
@@ -86,11 +102,32 @@ class Model(ModelState):
     ) -> Frame:
         """Return a row per candidate, with a column of probabilities per method.
 
-        Adds ``index_c2c`` (the input position), ``g_new_c2c`` (the candidate), ``rep_c2c`` (the
-        number of candidates) and ``wei_<method>_c2c``, which sums to 1 for each input row.
+        Parameters
+        ----------
+        rows
+            The rows to be recoded. A LazyFrame gives a LazyFrame.
+        prune, threshold
+            Drop candidates as `c2c.prune` would, without ever holding the dropped rows.
+        method
+            The method that pruning goes by; by default the first that is no baseline.
+        force
+            Recode the rows in spite of an alarm, with a warning.
 
-        `prune` and `threshold` drop candidates as `c2c.prune` would, without ever holding the
-        dropped rows. They go by `method`, or else by the first method that is no baseline.
+        Returns
+        -------
+        DataFrame or LazyFrame
+            The rows' own columns, ``index_c2c`` (the input position), ``g_new_c2c`` (the
+            candidate), ``rep_c2c`` (the number of candidates), and ``wei_<method>_c2c``, which sums
+            to 1 for each input row.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
+        >>> model.expand({"code": ["A"]}).select("g_new_c2c", "wei_freq_c2c").rows()
+        [('x', 0.75), ('y', 0.25)]
         """
         return self._apply(rows, "expand", method, force, prune=prune, threshold=threshold)
 
@@ -107,10 +144,33 @@ class Model(ModelState):
     ) -> Frame:
         """Return each row with its best code.
 
-        Adds ``g_new_c2c``, its probability ``confidence_c2c``, and ``method_c2c``, which says who
-        decided. Best codes make small categories vanish: for totals, use `totals` or `draw`.
+        Best codes make small categories vanish: for totals, use `totals` or `draw`.
 
-        With `top` above 1, a row comes once for each of its best codes, with ``rank_c2c`` from 1.
+        Parameters
+        ----------
+        rows
+            The rows to be recoded. A LazyFrame gives a LazyFrame.
+        method
+            The name of a fitted method; by default the first that was listed.
+        top
+            If it is above 1, a row comes once for each of its best codes, with ``rank_c2c`` from 1.
+        force
+            Recode the rows in spite of an alarm, with a warning.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            The rows' own columns, ``g_new_c2c``, its probability ``confidence_c2c``, and
+            ``method_c2c``, which says who decided.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
+        >>> model.predict({"code": ["A", "B"]}).rows()
+        [('A', 'x', 0.75, 'freq'), ('B', 'z', 1.0, 'single_candidate')]
         """
         return self._apply(rows, "predict", method, force, top=top)
 
@@ -145,11 +205,35 @@ class Model(ModelState):
     ) -> Frame:
         """Return each row with one sampled code, in the columns of `predict`.
 
-        A draw depends only on the seed and the row's `id`, or its position if it has none.
+        Parameters
+        ----------
+        rows
+            The rows to be recoded. A LazyFrame gives a LazyFrame.
+        method
+            The name of a fitted method; by default the first that was listed.
+        seed
+            A draw depends only on this and the row's `id`, or its position if it has none.
+        imputations
+            Give each row so many codes, each from its own draw of the model. Rubin's rules, as in
+            `c2c.pool_draws`, then cover the model's error.
+        force
+            Recode the rows in spite of an alarm, with a warning.
 
-        With `imputations`, each row comes that many times, with its position as ``index_c2c`` and
-        an ``imputation_c2c`` from 1. Each imputation has its own draw of the model, so Rubin's
-        rules, as in `c2c.pool_draws`, cover the model's error.
+        Returns
+        -------
+        DataFrame or LazyFrame
+            The columns of `predict`. With `imputations`, also the input position ``index_c2c``, and
+            ``imputation_c2c`` from 1.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
+        >>> drawn = model.draw({"code": ["A"] * 10_000}, seed=1)
+        >>> round((drawn["g_new_c2c"] == "x").mean(), 2)
+        0.75
         """
         return self._apply(rows, "draw", method, force, seed=seed, imputations=imputations)
 
@@ -187,9 +271,37 @@ class Model(ModelState):
     ) -> Frame:
         """Return the weighted count ``n_c2c``, and the weighted sum of `values`, by `by` and code.
 
-        Unmatched rows count under a null code, and a missing value adds nothing. A sum of
-        nothing but missing values is null. For means and errors, use `estimate`.
-        `level` cuts the new codes to that many letters and digits.
+        For means and errors, use `estimate`.
+
+        Parameters
+        ----------
+        rows
+            The rows to be recoded. A LazyFrame gives a LazyFrame.
+        by
+            Columns to group by.
+        values
+            Numeric columns to sum. A missing value adds nothing, and a sum of only those is null.
+        method
+            The name of a fitted method; by default the first that was listed.
+        level
+            Cut the new codes to this many letters and digits.
+        force
+            Recode the rows in spite of an alarm, with a warning.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            The `by` columns, ``g_new_c2c``, ``n_c2c`` and the `values`. Unmatched rows count under
+            a null code.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
+        >>> model.totals({"code": ["A", "B"], "pay": [100, 40]}, values="pay").rows()
+        [('x', 0.75, 75.0), ('y', 0.25, 25.0), ('z', 1.0, 40.0)]
         """
         return self._apply(rows, "totals", method, force, by=by, values=values, level=level)
 
@@ -245,11 +357,6 @@ class Model(ModelState):
     ) -> Frame:
         """Return counts, shares, totals and means by `by` and code, with their errors.
 
-        Each row has a ``statistic`` and its ``variable``, the ``estimate``, its standard error
-        ``se``, the part ``se_recoding`` that recoding adds, and the interval from ``low`` to
-        ``high``. ``in_model`` is false if a `by` or value column was no evidence for the model:
-        it is then tied to the new code only through the old one, which no interval covers.
-
         Parameters
         ----------
         rows
@@ -271,12 +378,23 @@ class Model(ModelState):
             The intervals' level.
         method
             Only ``auto`` knows its error. With others, errors that depend on it are null.
+        force
+            Recode the rows in spite of an alarm, with a warning.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            Each row has the `by` columns, a code, a ``statistic`` and its ``variable``, the
+            ``estimate``, its standard error ``se``, the part ``se_recoding`` that recoding adds,
+            and the interval from ``low`` to ``high``. ``in_model`` is false if a `by` or value
+            column was no evidence for the model: it is then tied to the new code only through the
+            old one, which no interval covers.
 
         Examples
         --------
-        >>> from c2c_fast import Crosswalk, Recoder
-        >>> crosswalk = Crosswalk({"old": ["A", "B"], "new": ["x", "y"]})
-        >>> model = Recoder(crosswalk=crosswalk).fit({"code": ["x", "y"]})
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "B"], "new": ["x", "y"]})
+        >>> model = c2c.Recoder(crosswalk=crosswalk).fit({"code": ["x", "y"]})
         >>> table = model.estimate({"code": ["A", "A", "A", "B"]})
         >>> table.select("g_new_c2c", "statistic", "estimate", "se").rows()[:2]
         [('x', 'count', 3.0, 1.0), ('x', 'share', 0.75, 0.25)]
@@ -298,8 +416,30 @@ class Model(ModelState):
     def explain(self, rows: Table, method: str | None = None, *, force: bool = False) -> Frame:
         """Return each candidate's ``score``, ``probability`` and ``decision`` = ln(p / (1 − p)).
 
-        Where the score is a sum, each term has a column too. Otherwise it is ln p. With `text`,
-        ``auto`` adds ``words``: up to three that speak most for the candidate.
+        Parameters
+        ----------
+        rows
+            The rows to be recoded. A LazyFrame gives a LazyFrame.
+        method
+            The name of a fitted method; by default the first that was listed.
+        force
+            Recode the rows in spite of an alarm, with a warning.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            A row per candidate, which joins back to the input on ``index_c2c``. Where the score is
+            a sum, each term has a column too. Otherwise it is ln p. With `text`, ``auto`` adds
+            ``words``: up to three that speak most for the candidate.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
+        >>> model.explain({"code": ["A"]})["decision"].round(2).to_list()
+        [1.1, -1.1]
         """
         return self._apply(rows, "explain", method, force)
 
@@ -323,9 +463,10 @@ class Model(ModelState):
 
         Examples
         --------
-        >>> from c2c_fast import Crosswalk, Recoder
-        >>> crosswalk = Crosswalk({"old": ["A", "A"], "new": ["x", "y"]})
-        >>> model = Recoder(crosswalk=crosswalk).fit({"code": ["x", "y"]})
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
         >>> model.check({"code": ["A"] * 30 + ["Q"] * 70}).select("check", "found", "alarm").row(0)
         ('matched', 0.3, True)
         """
@@ -333,24 +474,82 @@ class Model(ModelState):
         return check(keeping_rows(self, frame), self.method(method), frame)
 
     def score(self, rows: Table, truth: str | None = None, level: int | None = None) -> Report:
-        """Judge every method against the known codes in column `truth`, by default the target.
+        """Judge every method against known codes.
 
-        With a `level`, only that many letters and digits of a code need to be right.
+        Parameters
+        ----------
+        rows
+            Rows whose true codes are known.
+        truth
+            The column of those codes; by default the target.
+        level
+            Only so many letters and digits of a code need to be right.
+
+        Returns
+        -------
+        Report
+            The figures of each method, over all the rows.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
+        >>> report = model.score({"code": list("AAAA"), "known": list("xxxy")}, truth="known")
+        >>> report.overall.select("method", "accuracy").rows()
+        [('naive', 0.5), ('freq', 0.75)]
         """
         return score_model(self, as_eager(rows, "rows"), truth or self.target, level)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, with no pickle. `c2c.load` reads it."""
+        """Write the model to one file, with no pickle. `c2c.load` reads it.
+
+        Parameters
+        ----------
+        path
+            The file to write. A failure leaves any old file whole.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit({"code": list("xxxyz")})
+        >>> model.save("model.c2c")
+        >>> c2c.load("model.c2c").methods
+        ('naive', 'freq')
+        """
         write_model_file(self, path)
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote. Nothing in the file is run as code.
 
+    Parameters
+    ----------
+    path
+        The model's file.
+
+    Returns
+    -------
+    Model
+        It gives the same results as the one that was saved.
+
     Raises
     ------
     ModelFileError
         If the file is truncated or altered, or of a newer format.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+    >>> model = recoder.fit({"code": list("xxxyz")})
+    >>> model.save("model.c2c")
+    >>> c2c.load("model.c2c").methods
+    ('naive', 'freq')
     """
     return Model.of(read_model_file(path))
 

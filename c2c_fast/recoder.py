@@ -57,9 +57,9 @@ class Recoder(Settings):
 
     Examples
     --------
-    >>> from c2c_fast import Crosswalk
-    >>> crosswalk = Crosswalk({"old": ["A", "A"], "new": ["x", "y"]})
-    >>> model = Recoder(crosswalk=crosswalk, methods=[]).fit({"code": ["x", "x", "x", "y"]})
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> model = c2c.Recoder(crosswalk=crosswalk, methods=[]).fit({"code": list("xxxy")})
     >>> model.expand({"code": ["A"]}).select("g_new_c2c", "wei_freq_c2c").rows()
     [('x', 0.75), ('y', 0.25)]
     """
@@ -90,6 +90,20 @@ class Recoder(Settings):
         examples
             A coding index: texts and their codes, in the `text` and `target` columns. Rows are
             matched to them and to the crosswalk's titles, but they do not count as frequencies.
+
+        Returns
+        -------
+        Model
+            The fitted methods, with ``notes`` on what the fit did.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+        >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+        >>> model = recoder.fit(counts={"x": 1, "y": 3})
+        >>> model.predict({"code": ["A"]}).row(0)
+        ('A', 'y', 0.75, 'freq')
         """
         rows = as_source(as_frame(self._no_rows() if train is None else train, "train"))
         others = None if apply_to is None else as_source(as_frame(apply_to, "apply_to"))
@@ -121,6 +135,19 @@ class Recoder(Settings):
             Do it this many times, on other splits, and pool the results.
         split
             A Boolean column that is true for the test rows, in place of all the above.
+
+        Returns
+        -------
+        Report
+            The figures of each method, and which one to use.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> recoder = c2c.Recoder("group", skills="skills")
+        >>> report = recoder.evaluate(c2c.datasets.postings(2000), folds=3)
+        >>> report.recommended
+        'auto'
         """
         splitting = Splitting(test_prop, folds, repeats, split)
         return cross_validate(self, as_frame(train, "train"), splitting)

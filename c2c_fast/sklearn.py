@@ -42,6 +42,10 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         If it is None and no skills, sector or text are named, all columns that have no other role.
     force
         Predict in spite of an alarm.
+    source, target, crosswalk, direction, methods, skills, sector, text, weight, id, seed
+        As for `Recoder`.
+    missing_codes, min_support, min_match, unmatched, on_fail, fail_warn
+        As for `Recoder` too.
 
     Attributes
     ----------
@@ -52,8 +56,10 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Examples
     --------
+    >>> import c2c_fast as c2c
+    >>> import polars as pl
     >>> X, y = pl.DataFrame({"code": list("AAAB")}), ["x", "x", "y", "z"]
-    >>> classifier = RecodeClassifier(methods="freq").fit(X, y)
+    >>> classifier = c2c.sklearn.RecodeClassifier(methods="freq").fit(X, y)
     >>> classifier.predict_proba(X[2:]).round(2).tolist()
     [[0.67, 0.33, 0.0], [0.0, 0.0, 1.0]]
     """
@@ -103,9 +109,34 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         known_totals: Table | None = None,
         examples: Table | None = None,
     ) -> Self:
-        """Fit on rows and their codes. The further tables are those of `Recoder.fit`.
+        """Fit on rows and their codes.
 
         With a crosswalk, rows need no source code: leave the column out, or null, or equal to y.
+
+        Parameters
+        ----------
+        X
+            A table with the source code and the evidence, or an array.
+        y
+            The wanted code of each row.
+        sample_weight
+            Survey weights, in place of a `weight` column.
+        apply_to, counts, known_totals, examples
+            As in `Recoder.fit`.
+
+        Returns
+        -------
+        RecodeClassifier
+            The classifier itself.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> import polars as pl
+        >>> X, y = pl.DataFrame({"code": list("AAAB")}), ["x", "x", "y", "z"]
+        >>> classifier = c2c.sklearn.RecodeClassifier(methods="freq").fit(X, y)
+        >>> classifier.classes_.tolist()
+        ['x', 'y', 'z']
         """
         if y is None:
             raise InputError("RecodeClassifier requires y to be passed, but the target y is None.")
@@ -212,7 +243,27 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return rows.height, row, self._class_of[code], probability
 
     def predict_proba(self, X: Any) -> Array:
-        """Return each row's probability of each of the `classes_`, given that it has one."""
+        """Return each row's probability of each of the `classes_`, given that it has one.
+
+        Parameters
+        ----------
+        X
+            A table with the source code and the evidence, or an array.
+
+        Returns
+        -------
+        ndarray
+            A matrix of rows by classes.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> import polars as pl
+        >>> X, y = pl.DataFrame({"code": list("AAAB")}), ["x", "x", "y", "z"]
+        >>> classifier = c2c.sklearn.RecodeClassifier(methods="freq").fit(X, y)
+        >>> classifier.predict_proba(X[2:]).round(2).tolist()
+        [[0.67, 0.33, 0.0], [0.0, 0.0, 1.0]]
+        """
         n_rows, row, own, probability = self._pairs(X)
         require_memory(
             8 * n_rows * len(self.classes_),
@@ -228,7 +279,27 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return matrix
 
     def predict(self, X: Any) -> Array:
-        """Return each row's most probable class; of tied ones, the first."""
+        """Return each row's most probable class; of tied ones, the first.
+
+        Parameters
+        ----------
+        X
+            A table with the source code and the evidence, or an array.
+
+        Returns
+        -------
+        ndarray
+            One of the `classes_` for each row.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> import polars as pl
+        >>> X, y = pl.DataFrame({"code": list("AAAB")}), ["x", "x", "y", "z"]
+        >>> classifier = c2c.sklearn.RecodeClassifier(methods="freq").fit(X, y)
+        >>> classifier.predict(X[2:]).tolist()
+        ['x', 'z']
+        """
         n_rows, row, own, probability = self._pairs(X)
         highest, best = np.zeros(n_rows), np.full(n_rows, len(self.classes_))
         np.maximum.at(highest, row, probability)

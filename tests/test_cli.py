@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from polars.testing import assert_frame_equal
 from simulated import make_study
 
 import c2c_fast as c2c
+from c2c_fast.cli.commands import c2c as command
 
 CROSSWALK, TRAIN, ROWS = make_study()
 FITTING = "--crosswalk key.csv --methods lda --features u,v,flag,place --weight w"
@@ -252,3 +254,12 @@ def test_apply_can_refuse_the_wrong_wave():
 )
 def test_options_that_would_be_ignored_are_refused(line):
     assert run(line, 1).stderr.startswith("Error: ")
+
+
+@pytest.mark.parametrize("name", ["recode", "fit", "apply", "evaluate", "harmonize", "check"])
+def test_help_groups_every_option_once(name):
+    text = run(f"{name} --help").stdout
+    first = text.split("A first job:\n")[1].split("\n\n")[0]
+    assert 0 < len(re.findall(r"^  -", first, re.M)) < 9
+    options = [own for own in command.commands[name].params if own.param_type_name == "option"]
+    assert len(re.findall(r"^  -", text.split("A first job:")[1], re.M)) == len(options) + 1

@@ -1,4 +1,4 @@
-"""The examples in the README and the docs run, and the docs name everything that is public."""
+"""The examples in the README and the docs run, and their links lead somewhere."""
 
 import re
 import shlex
@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-import c2c_fast as c2c
 from c2c_fast.cli.commands import c2c as command
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +56,8 @@ def test_links_lead_somewhere(name):
             assert anchor in [re.sub(r"[^\w-]", "", t.lower().replace(" ", "-")) for t in titles]
 
 
-def test_the_reference_has_every_public_name():
-    reference = PAGES["reference.md"].read_text(encoding="utf-8")
-    assert [name for name in c2c.__all__ if f"`{name}`" not in reference] == []
-    assert all(hasattr(c2c, name) for name in c2c.__all__)
+def test_the_readmes_table_is_what_its_example_gives():
+    exec(EXAMPLE.search(text("README.md"))[2], variables := {})
+    rows = variables["table"].select("g_new_c2c", "title_c2c", "estimate", "low", "high").rows()
+    lines = {"| {} | {} | {:,.0f} | {:,.0f} | {:,.0f} |".format(*row) for row in rows}
+    assert len(lines & set(text("README.md").splitlines())) == 4

@@ -165,7 +165,7 @@ def test_the_recommendation_is_the_simplest_good_method(two_classes):
         )
 
     assert (report("u").recommended, report("v").recommended) == ("lda", "freq")
-    assert "no better than naive, by log loss or brier_multi: knn" in report("v").recommendation
+    assert "knn did no better than naive" in report("v").recommendation
 
 
 def test_the_printed_report_has_every_section():
@@ -226,3 +226,11 @@ def test_a_crosswalk_alone_gives_no_totals_error(small, two_classes):
     assert report.overall["totals_error"].count() == 0
     assert "totals_error" not in str(report)
     assert "Totals error" not in report.to_html()
+
+
+def test_a_report_shows_no_backticks(small):
+    train = {"code": [*"xy" * 30, "q"]}
+    report = c2c.Recoder(crosswalk=small).evaluate(train)
+    assert "`min_support`" in " ".join(report.notes)
+    assert "`" not in str(report) + report.to_html()
+    assert "<code>min_support</code>" in report.to_html()

@@ -327,3 +327,11 @@ def test_explain_shows_the_words_that_decided(model):
         table["score"],
         table.select("prior", "features", "skills", "text", "floor").sum_horizontal(),
     )
+
+
+def test_text_that_is_not_read_gets_a_note():
+    train = {"code": ["x", "y"] * 5, "job": ["cook", "coder"] * 5, "age": range(10)}
+    model = c2c.Recoder(None, methods="lda", features="age", text="job").fit(train)
+    assert "None of these methods reads 'job'" in str(model)
+    examples = {"code": ["x"], "job": ["chef"], "dutys": ["soup"]}
+    assert "'dutys'" in str(c2c.Recoder(None, text="job").fit(train, examples=examples))

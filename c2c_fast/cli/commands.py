@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from c2c_fast.cli import options
+from c2c_fast.cli.help import GroupedCommand
 from c2c_fast.cli.terminal import talking
 from c2c_fast.version import __version__
 
@@ -40,7 +41,7 @@ _fitting = options.together(options.candidates, options.methods, options.seed)
 _files = options.together(options.evidence_files, options.file_format)
 
 
-@c2c.command()
+@c2c.command(cls=GroupedCommand)
 @click.argument("train")
 @_fitting
 @click.option("--test-prop", default=0.2, help="The share of rows held out.")
@@ -60,7 +61,7 @@ def evaluate(**given: Any) -> None:
     _run("evaluate", given)
 
 
-@c2c.command()
+@c2c.command(cls=GroupedCommand)
 @click.argument("rows")
 @click.option(
     "--train", metavar="FILE", help="Rows with the wanted codes. Shares or counts may do."
@@ -77,7 +78,7 @@ def recode(**given: Any) -> None:
     _run("recode", given)
 
 
-@c2c.command()
+@c2c.command(cls=GroupedCommand)
 @click.argument("train", required=False)
 @click.option("--apply-to", metavar="FILE", help="The rows to be recoded.")
 @_fitting
@@ -93,7 +94,7 @@ def fit(**given: Any) -> None:
     _run("fit", given)
 
 
-@c2c.command()
+@c2c.command(cls=GroupedCommand)
 @click.argument("model")
 @click.argument("rows")
 @options.recoded_rows
@@ -113,7 +114,7 @@ def apply(**given: Any) -> None:
     _run("apply", given)
 
 
-@c2c.command()
+@c2c.command(cls=GroupedCommand)
 @click.argument("crosswalk")
 @options.crosswalk_layout
 @click.option("--rows", metavar="FILE", help="Rows whose coverage to measure.")
@@ -131,7 +132,7 @@ def check(**given: Any) -> None:
     _run("check", given)
 
 
-@c2c.command()
+@c2c.command(cls=GroupedCommand)
 @click.argument("data", nargs=-1, required=True)
 @click.option(
     "--crosswalk",

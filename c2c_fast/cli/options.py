@@ -48,7 +48,7 @@ def output(help: str, required: bool = False) -> Decorator:
 direction = choice(
     "--direction", "backward forward", "backward: old rows get new codes. forward: the reverse."
 )
-weight = column("--weight", "Survey weights.")
+weight = column("--weight", "The column of survey weights.")
 unmatched = choice(
     "--unmatched", "keep error", "Keep rows that have no candidate, or stop with exit code 3."
 )
@@ -110,7 +110,7 @@ methods = together(
     listing("--ensemble", "NAME", "Combine these methods into the first method, 'ensemble'."),
     choice("--how", "probability majority", "How the ensemble combines them."),
     listing("--ensemble-weights", "NUMBER", "A weight per member."),
-    listing("--features", "COLUMN", "Numbers, text or Booleans."),
+    listing("--features", "COLUMN", "Columns that tell the candidates apart, such as age,sex."),
     listing("--text", "COLUMN", "Free text, such as a job title."),
     column("--skills", "Skills, as a list or as delimited text."),
     column("--sector", "The sector, for the skill methods and auto."),

@@ -41,7 +41,15 @@ def _read(old: str, new: str) -> pl.DataFrame:
 def schemes() -> dict[str, str]:
     """Return the names that `Crosswalk.official` takes, each with its scheme's full title.
 
-    >>> schemes()["nace21"]
+    Returns
+    -------
+    dict
+        The titles by name.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.schemes()["nace21"]
     'NACE Rev. 2.1'
     """
     return {

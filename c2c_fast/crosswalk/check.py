@@ -40,6 +40,14 @@ class CrosswalkCheck:
         The file, sheet and columns that were read.
     dropped
         The number and ``text`` of each ``row`` of the file that was left out, as a title or note.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "y"]})
+    >>> found = crosswalk.check({"code": ["A", "B", "x"]})
+    >>> found.misses.select("code", "cause").rows()
+    [('x', 'other_side')]
     """
 
     clusters: pl.DataFrame

@@ -69,7 +69,8 @@ class Crosswalk:
 
     Examples
     --------
-    >>> crosswalk = Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "y"]})
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "y"]})
     >>> crosswalk.groups("forward").rows()
     [('x', ['A'], 1), ('y', ['A', 'B'], 2)]
     """
@@ -115,9 +116,20 @@ class Crosswalk:
         Tables are chained across revisions, in either direction. There are shares if every step
         that splits a code has published rates.
 
+        Parameters
+        ----------
+        old, new
+            The names of two schemes of one family.
+
+        Returns
+        -------
+        Crosswalk
+            The links from the first scheme to the second.
+
         Examples
         --------
-        >>> Crosswalk.official("us_soc2000", "us_soc2018").pairs.row(0)
+        >>> import c2c_fast as c2c
+        >>> c2c.Crosswalk.official("us_soc2000", "us_soc2018").pairs.row(0)
         ('11-1011', '11-1011', 'Chief Executives', 'Chief Executives')
         """
         steps = [read_step(*ends) for ends in itertools.pairwise(find_chain(old, new))]
@@ -180,6 +192,18 @@ class Crosswalk:
         separator, decimal, quoted
             For a text file that can be read in two ways: what separates cells, the decimal mark,
             and whether quotes enclose cells.
+
+        Returns
+        -------
+        Crosswalk
+            Its `check` says what was read, and which rows were left out.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> c2c.write_table({"2010 code": ["01", "01"], "2018 code": ["011", "012"]}, "key.csv")
+        >>> c2c.Crosswalk.read("key.csv", "2010 code", "2018 code").pairs.rows()
+        [('01', '011'), ('01', '012')]
         """
         if blank is not None:
             require_choice("blank", blank, ("fill", "none"))
@@ -268,9 +292,15 @@ class Crosswalk:
         A row coded ``24`` or ``2400`` gets the candidates of all codes that start with 24, mixed by
         those codes' sizes. Detailed rows keep their detail.
 
+        Returns
+        -------
+        Crosswalk
+            The same links, with a further group for each coarser code.
+
         Examples
         --------
-        >>> crosswalk = Crosswalk({"old": ["11", "12"], "new": ["x", "y"]})
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["11", "12"], "new": ["x", "y"]})
         >>> crosswalk.with_parents().groups().rows()[:2]
         [('1', ['x', 'y'], 2), ('10', ['x', 'y'], 2)]
         """
@@ -287,7 +317,25 @@ class Crosswalk:
             )
 
     def groups(self, direction: str = "backward") -> pl.DataFrame:
-        """Return each source code as ``group``, with its ``candidates`` and their number ``k``."""
+        """Return each source code as ``group``, with its ``candidates`` and their number ``k``.
+
+        Parameters
+        ----------
+        direction
+            With ``"backward"`` the old codes are the sources, and with ``"forward"`` the new ones.
+
+        Returns
+        -------
+        DataFrame
+            A row for each source code, in order.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "y"]})
+        >>> crosswalk.groups("forward").rows()
+        [('x', ['A'], 1), ('y', ['A', 'B'], 2)]
+        """
         links = self.orient(direction).links
         candidates = links.code_text.rename("candidates")
         return (
@@ -308,7 +356,29 @@ class Crosswalk:
     ) -> checks.CrosswalkCheck:
         """Describe splits, merges, repeats and dead ends, and how well `rows` are covered.
 
-        `source` names the rows' column of codes, ``"code"`` by default.
+        Parameters
+        ----------
+        rows
+            Rows whose codes should be in the crosswalk, if there are any.
+        source
+            Their column of codes, by default ``"code"``.
+        direction
+            With ``"backward"`` the old codes are the sources, and with ``"forward"`` the new ones.
+        weight
+            Their column of survey weights.
+
+        Returns
+        -------
+        CrosswalkCheck
+            Tables of what was found. Print it for a summary.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "y"]})
+        >>> found = crosswalk.check({"code": ["A", "B", "x"]})
+        >>> found.misses.select("code", "cause").rows()
+        [('x', 'other_side')]
         """
         coverage = misses = None
         if rows is not None:
@@ -331,6 +401,23 @@ class Crosswalk:
 
         A code that the other crosswalk does not continue stays, with no counterpart, and a warning
         names it. If both have shares, they multiply along each path.
+
+        Parameters
+        ----------
+        later
+            A crosswalk whose old codes are this one's new codes.
+
+        Returns
+        -------
+        Crosswalk
+            The links across both revisions.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> first = c2c.Crosswalk({"old": ["A"], "new": ["m"]})
+        >>> first.then(c2c.Crosswalk({"old": ["m", "m"], "new": ["x", "y"]})).pairs.rows()
+        [('A', 'x'), ('A', 'y')]
         """
         if not isinstance(later, Crosswalk):
             raise InputError(f"`later` must be a Crosswalk, not {type(later).__name__}.")
@@ -356,10 +443,22 @@ class Crosswalk:
     def coarsen(self, digits: int | tuple[int | None, int | None]) -> "Crosswalk":
         """Cut codes to their first `digits` letters and digits, for data coded at that level.
 
-        A pair gives the old and the new side their own lengths; None leaves a side whole. The
-        shares of links that merge are added; rates then weigh each original code equally.
+        The shares of links that merge are added; rates then weigh each original code equally.
 
-        >>> Crosswalk({"old": ["11-1011"], "new": ["01.11"]}).coarsen((3, 2)).pairs.rows()
+        Parameters
+        ----------
+        digits
+            One length for both sides, or a pair for the old and the new. None leaves a side whole.
+
+        Returns
+        -------
+        Crosswalk
+            The links between the shorter codes.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> c2c.Crosswalk({"old": ["11-1011"], "new": ["01.11"]}).coarsen((3, 2)).pairs.rows()
         [('11-1', '01')]
         """
         lengths = tuple(digits) if isinstance(digits, tuple | list) else (digits, digits)

@@ -32,7 +32,7 @@ class Origin:
     def __str__(self) -> str:
         parts = {"file": self.file, "sheet": self.sheet, **self.headings}
         read = ", ".join(f"{what} {name!r}" for what, name in parts.items() if name is not None)
-        return self.made or read
+        return self.made or (read if self.file else f"a table with the columns {read}")
 
 
 def sides(direction: str) -> tuple[str, str]:

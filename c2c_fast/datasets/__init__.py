@@ -20,6 +20,22 @@ def occup(year: int | None = None) -> pl.DataFrame:
 
     The waves of 2006 and 2008 have the old occupation codes, and 2010 and 2012 the new.
     ``multiplier`` is the survey weight.
+
+    Parameters
+    ----------
+    year
+        2006, 2008, 2010 or 2012; by default all four.
+
+    Returns
+    -------
+    DataFrame
+        A row per worker, with the occupation in ``code``.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.datasets.occup(2008).height
+    17223
     """
     if year is not None and year not in _YEARS:
         raise InputError(f"year must be one of {_YEARS}, not {year!r}.")
@@ -27,15 +43,51 @@ def occup(year: int | None = None) -> pl.DataFrame:
 
 
 def occup_panel() -> pl.DataFrame:
-    """Return a simulated quarterly panel of workers (``panel_id``), with new codes from 2010Q1."""
+    """Return a simulated quarterly panel of workers (``panel_id``), with new codes from 2010Q1.
+
+    Returns
+    -------
+    DataFrame
+        A row per worker and quarter.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.datasets.occup_panel().height
+    3900
+    """
     return _read("occup_panel")
 
 
 def trans() -> pl.DataFrame:
-    """Return the Polish crosswalk from the ``old`` occupation codes to the ``new`` ones of 2010."""
+    """Return the Polish crosswalk from the ``old`` occupation codes to the ``new`` ones of 2010.
+
+    Returns
+    -------
+    DataFrame
+        A row per link.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.datasets.trans().columns
+    ['old', 'new']
+    """
     return _read("trans")
 
 
 def verticals() -> pl.DataFrame:
-    """Return simulated sales of products in two months, between which the categories changed."""
+    """Return simulated sales of products in two months, between which the categories changed.
+
+    Returns
+    -------
+    DataFrame
+        A row per product and month.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.datasets.verticals().height
+    200
+    """
     return _read("verticals")

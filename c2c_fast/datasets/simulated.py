@@ -17,12 +17,32 @@ def postings(
 ) -> pl.DataFrame:
     """Simulate `n` job postings. Nothing in them is real.
 
-    The columns are ``general_id``, the ``group`` that a posting comes with, its true ``code``, a
-    ``sector`` and a list of about 12 ``skills``. A group has about 8 codes. A posting draws each
-    skill from its code's theme, its group's theme, or the market at large.
+    A group has about 8 codes. A posting draws each skill from its code's theme, its group's theme,
+    or the market at large.
 
-    By default there is a group per 300 postings, up to 2,700. The seed sets the market as well as
-    the postings, so split one result to get training and test rows.
+    Parameters
+    ----------
+    n
+        The number of postings.
+    seed
+        It sets the market as well as the postings, so split one result to get training and test
+        rows.
+    n_groups
+        By default there is a group per 300 postings, up to 2,700.
+    n_skills
+        The size of the vocabulary.
+
+    Returns
+    -------
+    DataFrame
+        The columns are ``general_id``, the ``group`` that a posting comes with, its true ``code``,
+        a ``sector`` and a list of about 12 ``skills``.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.datasets.postings(100).shape
+    (100, 5)
     """
     require_integer("n", n, 1)
     require_integer("seed", seed, 0)
@@ -66,8 +86,26 @@ def postings(
 def soc_waves(n: int = 20_000, seed: int = 0) -> dict[int, pl.DataFrame]:
     """Simulate three waves of `n` workers, in the US SOC of 2000, 2010 and 2018.
 
-    The codes are real, and nothing else is. The waves of 2008, 2015 and 2022 have them in
-    ``occ00``, ``occ10`` and ``occ18``, beside ``female``, ``wage`` and a survey ``weight``.
+    The codes are real, and nothing else is.
+
+    Parameters
+    ----------
+    n
+        The number of workers in each wave.
+    seed
+        Seeds the simulation.
+
+    Returns
+    -------
+    dict
+        The waves of 2008, 2015 and 2022. They have their codes in ``occ00``, ``occ10`` and
+        ``occ18``, beside ``female``, ``wage`` and a survey ``weight``.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> list(c2c.datasets.soc_waves(100))
+    [2008, 2015, 2022]
     """
     require_integer("n", n, 1)
     require_integer("seed", seed, 0)

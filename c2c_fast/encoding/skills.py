@@ -48,6 +48,11 @@ def with_skills(
     skill
         The column of `skills` that names the skill.
 
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The postings, with the further column ``skills``.
+
     Raises
     ------
     InputError
@@ -55,9 +60,9 @@ def with_skills(
 
     Examples
     --------
-    >>> postings = pl.DataFrame({"ad": [1, 2]})
-    >>> skills = pl.DataFrame({"ad": ["1", "1"], "name": ["sql", "r"]})
-    >>> with_skills(postings, skills, id="ad", skill="name")["skills"].to_list()
+    >>> import c2c_fast as c2c
+    >>> skills = {"ad": ["1", "1"], "name": ["sql", "r"]}
+    >>> c2c.with_skills({"ad": [1, 2]}, skills, id="ad", skill="name")["skills"].to_list()
     [['sql', 'r'], []]
     """
     frame, long = as_frame(postings, "postings"), as_frame(skills, "skills")

@@ -117,11 +117,11 @@ def _methods(report: Tables) -> Any:
             "chosen:N", scale=alt.Scale(domain=[True, False], range=[ORANGE, BLUE]), legend=None
         ),
     )
-    title = "Log loss less that of freq, with two standard errors (lower is better)"
+    title = "Log loss compared with freq (lower is better)"
     bars = base.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", title=title), x2="high:Q")
     points = base.mark_point(filled=True, size=70, opacity=1).encode(x="gap:Q")
     zero = chart_of(pl.DataFrame({"gap": [0]})).mark_rule(color=GREY).encode(x="gap:Q")
-    return (zero + bars + points).properties(width=2 * _WIDTH, height=alt.Step(24))
+    return (zero + bars + points).properties(width=_WIDTH, height=alt.Step(24))
 
 
 def _by_method(shown: list[str | None]) -> Any:
@@ -192,7 +192,7 @@ def _weights(bins: pl.DataFrame, shown: list[str | None]) -> Any:
         x=alt.X("middle:Q", title="Probability of a candidate"),
         y=alt.Y(
             "share:Q",
-            title="Share of candidates (root scale)",
+            title="Share of candidates (square-root scale)",
             scale=alt.Scale(type="sqrt"),
             axis=alt.Axis(format="%"),
         ),

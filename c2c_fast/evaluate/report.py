@@ -38,6 +38,14 @@ class Report(Tables):
         None if no group could be scored.
     design, notes
         How rows were held out, and what else a reader should know.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> recoder = c2c.Recoder("group", skills="skills")
+    >>> report = recoder.evaluate(c2c.datasets.postings(2000), folds=3)
+    >>> report.overall["method"].to_list()
+    ['naive', 'freq', 'auto']
     """
 
     @property
@@ -49,11 +57,38 @@ class Report(Tables):
         return text.describe(self, [self.recommendation, *self.notes])
 
     def to_html(self) -> str:
-        """Return the report as one page that needs no network and runs no script."""
+        """Return the report as one page that needs no network and runs no script.
+
+        Returns
+        -------
+        str
+            The whole page. Drawing it needs the extra ``report``.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> recoder = c2c.Recoder("group", skills="skills")
+        >>> report = recoder.evaluate(c2c.datasets.postings(2000), folds=3)
+        >>> "Which method to trust" in report.to_html()
+        True
+        """
         return render(self)
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
-        """Write the page to a file."""
+        """Write the page to a file.
+
+        Parameters
+        ----------
+        path
+            The file to write. A failure leaves any old file whole.
+
+        Examples
+        --------
+        >>> import c2c_fast as c2c
+        >>> recoder = c2c.Recoder("group", skills="skills")
+        >>> report = recoder.evaluate(c2c.datasets.postings(2000), folds=3)
+        >>> report.write_html("report.html")
+        """
         page = self.to_html()
         with replacing(path) as temporary:
             temporary.write_text(page, encoding="utf-8")

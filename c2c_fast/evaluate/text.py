@@ -10,6 +10,12 @@ from c2c_fast.evaluate.tables import Tables
 from c2c_fast.methods.registry import BASELINES
 
 _WIDTH = 96
+_HEADINGS = {
+    "log_loss": "log loss",
+    "brier_multi": "Brier, all codes",
+    "zero_rate": "truth ruled out",
+    "totals_error": "error in totals",
+}
 _THRESHOLDS = [0.0, 0.5, 0.7, 0.8, 0.9, 0.95]
 
 
@@ -35,7 +41,10 @@ def recommend(overall: pl.DataFrame, best: str | None, recommended: str | None) 
         if name not in BASELINES
         and any(row[each] >= naive[each] for each in ("log_loss", "brier_multi"))
     ]
-    warning = f" Warning: no better than naive, by log loss or brier_multi: {', '.join(poor)}."
+    warning = (
+        f" Warning: {', '.join(poor)} did no better than naive, which is an equal split, by log "
+        "loss or by the Brier score over all codes."
+    )
     return f"{advice}.{warning if poor else ''}"
 
 
@@ -91,7 +100,7 @@ def describe(report: Tables, remarks: Sequence[str]) -> str:
     ]
     lines += _table(
         "ACCURACY vs BASELINES (share of groups won)",
-        ["", "> naive", "> freq"] if wins else [],
+        ["", "beats naive", "beats freq"] if wins else [],
         wins,
     )
     lines += _table(
@@ -107,7 +116,7 @@ def describe(report: Tables, remarks: Sequence[str]) -> str:
     proper += ["totals_error"] if overall["totals_error"].count() else []
     lines += _table(
         "PROPER SCORES (all rows; lower is better; choose on these)",
-        ["", *proper, "log_loss - freq's"],
+        ["", *map(_HEADINGS.__getitem__, proper), "log loss minus freq"],
         [
             [row["method"], *(number(row[each]) for each in proper), difference(row, "log_loss")]
             for row in totals
@@ -126,5 +135,5 @@ def describe(report: Tables, remarks: Sequence[str]) -> str:
             ],
         )
     for remark in remarks:
-        lines += ["", textwrap.fill(remark, _WIDTH)]
+        lines += ["", textwrap.fill(remark.replace("`", ""), _WIDTH)]
     return "\n".join(lines)

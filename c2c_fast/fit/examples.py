@@ -9,6 +9,7 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.fields import Encoder, Text
 from c2c_fast.encoding.frames import Table, as_eager, column_of, require_column
 from c2c_fast.encoding.rows import LabelledRows
+from c2c_fast.encoding.text import is_text
 from c2c_fast.errors import InputError, counted, listed
 from c2c_fast.fit.settings import Settings
 from c2c_fast.kernels import Array
@@ -52,4 +53,8 @@ def read_examples(examples: Table, settings: Settings, links: Links) -> Examples
         raise InputError(f"No example has any text in {listed(names)}. Check those columns.")
     extent = f"{is_stray.sum():,} of {counted(len(code), 'example')}"
     note = f"{extent} have a code that is no candidate: {strays}."
-    return Examples(texts, np.tile(code[~is_stray], len(names)), [note] if is_stray.any() else [])
+    notes = [note] if is_stray.any() else []
+    others = (name for name, dtype in table.schema.items() if is_text(dtype))
+    if unread := [name for name in others if name not in (*names, settings.target)]:
+        notes.append(f"The examples' {listed(unread)} is not named in `text`, and was not read.")
+    return Examples(texts, np.tile(code[~is_stray], len(names)), notes)

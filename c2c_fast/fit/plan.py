@@ -111,7 +111,7 @@ def prepare_training(
             f"The published shares of {counted(n_partial, 'code')} lead in part to no counterpart. "
             "With the methods auto and share, that part goes to the null code."
         )
-    for remark in [*(index.notes if index else ()), *_suggest_text(encoder)]:
+    for remark in [*(index.notes if index else ()), *_suggest_text(encoder), *_unread(settings)]:
         margins.note(remark)
     is_weighted = settings.weight is not None
     return Training(
@@ -136,6 +136,13 @@ def _suggest_text(encoder: Encoder) -> Iterator[str]:
                 f"The feature {column.name!r} looks like free text, but each of its "
                 f"{len(levels):,} values is taken as a label. To use its words, name it in `text=`."
             )
+
+
+def _unread(settings: Settings) -> Iterator[str]:
+    read = set(itertools.chain(*settings.evidence.values()))
+    named = {name: None for own in FIELDS.values() for name in settings.columns_of(own.role)}
+    if read and (unread := [name for name in named if name not in read]):
+        yield f"None of these methods reads {listed(unread)}. The method auto reads all evidence."
 
 
 def _keep_labelled(

@@ -40,6 +40,18 @@ def read_table(
         Columns that stay text in any case. Naming one also helps to find the header.
     encoding, separator, decimal, sheet, quoted
         For a file that can be read in more than one way; the error says which is needed.
+
+    Returns
+    -------
+    DataFrame
+        All the rows, in memory.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.write_table({"code": ["007"], "n": [3]}, "rows.csv")
+    >>> c2c.read_table("rows.csv").rows()
+    [('007', 3)]
     """
     options = FileOptions(encoding, separator, decimal, sheet, quoted)
     return read_whole(path, options, as_names(text, "text"))
@@ -82,6 +94,13 @@ def write_table(
         Stata files whose labels of columns and values a Stata file is to keep.
     exact_text
         In CSV and TSV, put no ``'`` before text that a spreadsheet would run.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> c2c.write_table({"code": ["007"], "n": [3]}, "rows.csv")
+    >>> c2c.read_table("rows.csv").rows()
+    [('007', 3)]
     """
     table, target = as_frame(frame, "frame"), Path(path)
     written_format(target)

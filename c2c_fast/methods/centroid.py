@@ -52,6 +52,15 @@ class Centroid(Method):
     shrink_beta
         The class size at which a profile is half its own and half its group's. With ``math.inf``
         every rule picks the group's largest class.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["cook", "coder"], "skills": [["soup", "cake"], ["sql"]]}
+    >>> method = c2c.Centroid("multinomial_nb", shrink_beta=0)
+    >>> model = c2c.Recoder(None, skills="skills", methods=method).fit(train)
+    >>> model.predict({"skills": [["cake"]]})["g_new_c2c"].item()
+    'cook'
     """
 
     reads = (*TOKENS, "sector")

@@ -58,6 +58,14 @@ class Ensemble(Method):
         votes for its best code, and the vote shares are the probabilities.
     weights
         A weight per member; equal by default.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["x"] * 20 + ["y"] * 20, "age": range(20, 60)}
+    >>> model = c2c.Recoder(None, features="age", methods=c2c.Ensemble(["lda", "nb"])).fit(train)
+    >>> model.predict({"age": [25, 55]})["g_new_c2c"].to_list()
+    ['x', 'y']
     """
 
     name = "ensemble"

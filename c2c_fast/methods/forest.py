@@ -42,6 +42,14 @@ class RandomForest(Method):
         The number of trees per group.
     min_leaf
         The fewest rows in a leaf. With 1, many true codes get probability 0.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["x"] * 20 + ["y"] * 20, "age": range(20, 60)}
+    >>> model = c2c.Recoder(None, features="age", methods=c2c.RandomForest(20)).fit(train)
+    >>> model.predict({"age": [25, 55]})["g_new_c2c"].to_list()
+    ['x', 'y']
     """
 
     name = "rf"

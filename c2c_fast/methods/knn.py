@@ -73,6 +73,14 @@ class KNN(Method):
     max_compared
         About the most training rows that a row is compared with. They are those in the nearest
         cells of a tree. With ``math.inf`` the search is always exact.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["x"] * 20 + ["y"] * 20, "age": range(20, 60)}
+    >>> model = c2c.Recoder(None, features="age", methods=c2c.KNN(k=5)).fit(train)
+    >>> model.predict({"age": [25, 55]})["g_new_c2c"].to_list()
+    ['x', 'y']
     """
 
     name = "knn"

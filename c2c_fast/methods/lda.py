@@ -29,6 +29,14 @@ class LDA(Method):
 
     It works on where the textbook method cannot: a feature that is constant or collinear in a
     group borrows its variance from the other classes, and missing values are marginalised out.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["x"] * 20 + ["y"] * 20, "age": range(20, 60)}
+    >>> model = c2c.Recoder(None, features="age", methods=c2c.LDA()).fit(train)
+    >>> model.predict({"age": [25, 55]})["g_new_c2c"].to_list()
+    ['x', 'y']
     """
 
     name = "lda"

@@ -24,6 +24,14 @@ class NaiveBayes(Method):
     """Naive Bayes: a normal density per numeric feature, and class shares for the others.
 
     A class with one row, or one value, borrows its variance. Missing values are skipped.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["x"] * 20 + ["y"] * 20, "age": range(20, 60)}
+    >>> model = c2c.Recoder(None, features="age", methods=c2c.NaiveBayes()).fit(train)
+    >>> model.predict({"age": [25, 55]})["g_new_c2c"].to_list()
+    ['x', 'y']
     """
 
     name = "nb"

@@ -34,6 +34,15 @@ class SkillKNN(Method):
     max_compared
         The most training rows that a row is compared with in a larger group. They are those that
         share its rarest skills. With ``math.inf`` it is always exact.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["cook", "coder"], "skills": [["soup", "cake"], ["sql"]]}
+    >>> method = c2c.SkillKNN(k=1)
+    >>> model = c2c.Recoder(None, skills="skills", methods=method).fit(train)
+    >>> model.predict({"skills": [["cake"]]})["g_new_c2c"].item()
+    'cook'
     """
 
     name = "skill_knn"

@@ -35,9 +35,15 @@ def class_stats(
     positive
         The only class to report. Of two classes it is by default the later in sorted order.
 
+    Returns
+    -------
+    DataFrame
+        A row for each class that is reported.
+
     Examples
     --------
-    >>> class_stats([0, 0, 1, 1], [0, 1, 1, 1], [0.1, 0.6, 0.6, 0.9]).drop("n").row(0)
+    >>> import c2c_fast as c2c
+    >>> c2c.class_stats([0, 0, 1, 1], [0, 1, 1, 1], [0.1, 0.6, 0.6, 0.9]).drop("n").row(0)
     ('1', 0.75, 1.0, 0.5, 0.875)
     """
     truth = as_series(truth, "truth")

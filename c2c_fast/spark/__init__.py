@@ -77,8 +77,9 @@ def apply(
 
     Examples
     --------
-    >>> model = Recoder(None, methods=[]).fit({"code": ["x", "y", "y"]})
-    >>> apply(model, spark.range(1), "predict").first()["g_new_c2c"]
+    >>> import c2c_fast as c2c
+    >>> model = c2c.Recoder(None, methods=[]).fit({"code": ["x", "y", "y"]})
+    >>> c2c.spark.apply(model, spark.range(1), "predict").first()["g_new_c2c"]
     'y'
     """
     state = _model_for(model, df)
@@ -146,8 +147,9 @@ def totals(
 
     Examples
     --------
-    >>> model = Recoder(None, methods=[]).fit({"code": ["x", "y", "y", "y"]})
-    >>> dict(sorted(totals(model, spark.range(8)).collect()))
+    >>> import c2c_fast as c2c
+    >>> model = c2c.Recoder(None, methods=[]).fit({"code": ["x", "y", "y", "y"]})
+    >>> dict(sorted(c2c.spark.totals(model, spark.range(8)).collect()))
     {'x': 2.0, 'y': 6.0}
     """
     step = Request("totals", method, by=by, values=values, level=level).step(_model_for(model, df))
@@ -199,8 +201,9 @@ def estimate(
 
     Examples
     --------
-    >>> model = Recoder(None).fit({"code": ["x"]})
-    >>> estimate(model, spark.range(8)).first()["estimate"]
+    >>> import c2c_fast as c2c
+    >>> model = c2c.Recoder(None).fit({"code": ["x"]})
+    >>> c2c.spark.estimate(model, spark.range(8)).first()["estimate"]
     8.0
     """
     step = Request("estimate", by=by, values=values, **options).step(_model_for(model, df))
@@ -245,7 +248,8 @@ def fit(
 
     Examples
     --------
-    >>> fit(Recoder(None, "id", methods=[]), spark.range(3))
+    >>> import c2c_fast as c2c
+    >>> c2c.spark.fit(c2c.Recoder(None, "id", methods=[]), spark.range(3))
     <Model: 1 group, 3 codes; methods naive, freq>
     """
     if unfit := [part.name for part in recoder.components if part.needs_rows]:

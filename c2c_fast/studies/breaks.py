@@ -35,11 +35,6 @@ def breaks(
 ) -> pl.DataFrame:
     """Return each code's series, with those first that jump most clearly at a revision.
 
-    There is a row per ``code`` and ``period``, with the shares ``before`` and ``after``
-    harmonising. ``se``, ``low`` and ``high`` belong to the latter, and ``is_revision`` marks the
-    first period of a new scheme. ``z`` is the code's jump at a revision, in standard errors; of
-    several, the largest. ``jump_before`` and ``jump_after`` are that jump in the two shares.
-
     Parameters
     ----------
     harmonized
@@ -55,6 +50,22 @@ def breaks(
         The rows' probabilities; by default those of the first method that is no baseline.
     revisions
         The first period of each new scheme. By default they are found from the table.
+
+    Returns
+    -------
+    DataFrame
+        A row per ``code`` and ``period``, with the shares ``before`` and ``after`` harmonising.
+        ``se``, ``low`` and ``high`` belong to the latter, and ``is_revision`` marks the first
+        period of a new scheme. ``z`` is the code's jump at a revision, in standard errors; of
+        several, the largest. ``jump_before`` and ``jump_after`` are that jump in the two shares.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk(c2c.datasets.trans())
+    >>> series = c2c.harmonize(c2c.datasets.occup(), crosswalks={2010: crosswalk}, how="estimate")
+    >>> c2c.breaks(series).select("period", "is_revision").head(4).rows()
+    [(2006, False), (2008, False), (2010, True), (2012, False)]
     """
     table = as_frame(harmonized, "harmonized").lazy()
     schema = table.collect_schema()

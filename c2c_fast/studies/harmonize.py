@@ -115,6 +115,20 @@ def harmonize(
     **options
         Those of `Recoder`, such as ``methods``, ``features``, ``weight`` and ``id``; and those
         of the verb, such as ``prune``, ``imputations``, ``by``, ``values`` and ``cluster``.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The columns of the verb that `how` names, for all periods.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> waves = {"year": [1, 1, 1, 1, 2, 2, 2, 2], "code": list("AABBxyzz")}
+    >>> series = c2c.harmonize(waves, crosswalks={2: crosswalk}, how="totals", methods="freq")
+    >>> series.filter(g_new_c2c="x").rows()
+    [(1, 'x', 1.0), (2, 'x', 1.0)]
     """
     if are_waves(data):
         frame, code = _stack(data, code, time, crosswalks, options)

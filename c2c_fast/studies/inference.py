@@ -19,9 +19,7 @@ from c2c_fast.parallel.streams import collect
 def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
     """Correct a statsmodels fit on expanded rows, which counts each candidate as an observation.
 
-    Standard errors are multiplied by √(df of the expanded fit / df of the original rows). Returns
-    a row per ``term``: ``estimate``, ``std_error``, ``statistic``, ``df``, ``p_value``, and the 95%
-    interval from ``low`` to ``high``.
+    Standard errors are multiplied by √(df of the expanded fit / df of the original rows).
 
     Parameters
     ----------
@@ -31,10 +29,28 @@ def correct_df(result: Any, original: int | Table) -> pl.DataFrame:
         The number of original rows, or the expanded table to count them in. Those that the fit
         left out for missing values are taken off.
 
+    Returns
+    -------
+    DataFrame
+        A row per ``term``: ``estimate``, ``std_error``, ``statistic``, ``df``, ``p_value``, and the
+        95% interval from ``low`` to ``high``.
+
     Raises
     ------
     InputError
         For a fit with clustered or robust errors, or a fixed scale, which this would make wrong.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> import statsmodels.formula.api as smf
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> rows = {"code": list("AABB"), "pay": [1.0, 2.0, 3.0, 6.0]}
+    >>> model = c2c.Recoder(crosswalk=crosswalk).fit({"code": list("xyz")})
+    >>> table = model.expand(rows).to_pandas()
+    >>> fit = smf.wls("pay ~ 1", table, weights=table["wei_auto_c2c"]).fit()
+    >>> round(c2c.correct_df(fit, table)["std_error"].item(), 2)
+    1.08
     """
     terms, estimate, error = _coefficients(result)
     if getattr(result, "cov_type", "nonrobust") != "nonrobust":
@@ -103,9 +119,31 @@ def _check_number(given: int, frame: Any, left_out: list[int]) -> int:
 def pool_draws(results: Iterable[Any]) -> pl.DataFrame:
     """Combine statsmodels fits, one for each imputation of `Model.draw`, by Rubin's rules.
 
-    The degrees of freedom are Barnard and Rubin's. Returns the columns of `correct_df`, for the
-    terms that all fits have. A rare code's own term may be missing from some, and is left out. So,
-    with a warning, are terms that are measured against different reference levels.
+    The degrees of freedom are Barnard and Rubin's.
+
+    Parameters
+    ----------
+    results
+        The fits, of which there are at least two.
+
+    Returns
+    -------
+    DataFrame
+        The columns of `correct_df`, for the terms that all fits have. A rare code's own term may be
+        missing from some, and is left out. So, with a warning, are terms that are measured against
+        different reference levels.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> import statsmodels.formula.api as smf
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> rows = {"code": list("AABB"), "pay": [1.0, 2.0, 3.0, 6.0]}
+    >>> model = c2c.Recoder(crosswalk=crosswalk).fit({"code": list("xyz")})
+    >>> drawn = model.draw(rows, imputations=5).partition_by("imputation_c2c")
+    >>> fits = [smf.ols("pay ~ I(g_new_c2c == 'z')", one.to_pandas()).fit() for one in drawn]
+    >>> c2c.pool_draws(fits)["estimate"].round(2).to_list()
+    [1.5, 3.0]
     """
     fits = list(results) if isinstance(results, Iterable) else []
     if len(fits) < 2:

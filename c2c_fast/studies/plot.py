@@ -31,7 +31,25 @@ def plot_breaks(table: Table, top: int = 6) -> Any:
     """Return an Altair chart of the first `top` series in a table from `breaks`.
 
     Each has its interval as a band, and a dashed line before the first period of each new scheme.
-    The chart shows in a notebook, and its ``save`` method writes SVG, PNG or HTML.
+
+    Parameters
+    ----------
+    table
+        The result of `breaks`.
+    top
+        The number of series to show.
+
+    Returns
+    -------
+    altair.Chart
+        It shows in a notebook, and its ``save`` method writes SVG, PNG or HTML.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk(c2c.datasets.trans())
+    >>> series = c2c.harmonize(c2c.datasets.occup(), crosswalks={2010: crosswalk}, how="estimate")
+    >>> c2c.plot_breaks(c2c.breaks(series), top=4).save("breaks.svg")
     """
     require_integer("top", top, 1)
     alt, series = altair(), as_eager(table, "table")

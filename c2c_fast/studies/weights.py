@@ -72,6 +72,23 @@ def prune(
         The probabilities that decide. By default those of the first method that is no baseline.
     by
         The column, or columns, that identify an original row.
+    threshold
+        The probability that ``"morethan"`` compares with.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The rows that are kept.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+    >>> model = recoder.fit({"code": list("xxxyz")})
+    >>> kept = c2c.prune(model.expand({"code": ["A"]}), "highest")
+    >>> kept.select("g_new_c2c", "wei_freq_c2c").rows()
+    [('x', 1.0)]
     """
     rows = as_frame(frame, "frame")
     pruning = Pruning(how, threshold)
@@ -185,6 +202,20 @@ def cross(
         A weight per column, scaled to sum to 1; equal by default.
     name
         The method name in the new column.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        The same rows, with the further column.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> crosswalk = c2c.Crosswalk({"old": ["A", "A", "B"], "new": ["x", "y", "z"]})
+    >>> recoder = c2c.Recoder(crosswalk=crosswalk, methods="freq")
+    >>> model = recoder.fit({"code": list("xxxyz")})
+    >>> c2c.cross(model.expand({"code": ["A"]}))["wei_cross_c2c"].to_list()
+    [0.625, 0.375]
     """
     rows: Frame = as_frame(frame, "frame")
     schema, added = rows.collect_schema(), names.weight_column(name)

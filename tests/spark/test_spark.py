@@ -121,7 +121,7 @@ def test_what_spark_cannot_do_is_refused_at_the_call(spark, model):
 def test_the_example_in_the_docs(spark, capsys):
     exec(EXAMPLE.search(text("spark.md"))[2], {"spark": spark})
     assert "wei_auto_c2c" in capsys.readouterr().out
-    assert doctest.testmod(c2c_spark, extraglobs={"spark": spark}) == (0, 7)
+    assert doctest.testmod(c2c_spark, extraglobs={"spark": spark}) == (0, 11)
 
 
 VERBS = [c2c_spark.apply, c2c_spark.totals, c2c_spark.estimate]

@@ -61,6 +61,14 @@ class Auto(Method):
         ignored, and a number is rescaled only if most of it is out of the training range.
     sample_rows
         The most training rows that tuning and `learners` hold in memory. Counts and means use all.
+
+    Examples
+    --------
+    >>> import c2c_fast as c2c
+    >>> train = {"code": ["x"] * 20 + ["y"] * 20, "age": range(20, 60)}
+    >>> model = c2c.Recoder(None, features="age", methods=c2c.Auto(learners=["knn"])).fit(train)
+    >>> model.predict({"age": [25, 55]})["g_new_c2c"].to_list()
+    ['x', 'y']
     """
 
     name = "auto"
