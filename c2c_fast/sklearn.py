@@ -16,7 +16,7 @@ from c2c_fast.apply import names
 from c2c_fast.apply.run import apply
 from c2c_fast.apply.steps import Probabilities
 from c2c_fast.crosswalk import Crosswalk
-from c2c_fast.encoding.frames import Table, as_eager, as_names, column_of
+from c2c_fast.encoding.frames import Table, as_eager, as_names, column_of, number_rows
 from c2c_fast.encoding.text import as_text
 from c2c_fast.errors import InputError, UnmatchedWarning, counted, listed, warn
 from c2c_fast.fit.relabel import keeping_rows
@@ -142,8 +142,7 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("RecodeClassifier requires y to be passed, but the target y is None.")
         rows, y = self._as_rows(X, reset=True), column_or_1d(y, warn=True)
         check_consistent_length(rows, y, sample_weight)
-        check_classification_targets(y)
-        labels, place = np.unique(y, return_inverse=True)
+        labels, place = _number_labels(y)
         codes, options = as_text(pl.Series(labels.tolist())), self._options(rows, _is_table(X))
         target, source = codes.gather(place).rename(_TARGET), options["source"]
         if self.crosswalk and source in rows and as_text(column_of(rows, source)).equals(target):
@@ -306,6 +305,16 @@ class RecodeClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         is_highest = probability == highest[row]
         np.minimum.at(best, row[is_highest], own[is_highest])
         return np.asarray(self.classes_[np.where(highest > 0, best, self.class_prior_.argmax())])
+
+
+def _number_labels(y: Array) -> tuple[Array, Array]:
+    """Do as `np.unique` does, which takes seconds to sort a million Python strings."""
+    if y.dtype.kind not in "OU" or set(map(type, y.tolist())) != {str}:
+        check_classification_targets(y)
+        return np.unique(y, return_inverse=True)
+    number, first = number_rows(pl.DataFrame({"y": y.tolist()}))
+    labels, place = np.unique(y[first], return_inverse=True)
+    return labels, place[number]
 
 
 def _is_table(X: Any) -> bool:

@@ -10,7 +10,7 @@ from c2c_fast.crosswalk.groups import Links
 from c2c_fast.encoding.fields import Encoder
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import offsets, owners, ranges, ratio
+from c2c_fast.kernels.pairs import add_by_link, offsets, owners, ranges, ratio
 from c2c_fast.methods.scorer import Batch, Evidence, Prediction, Scorer
 from c2c_fast.parallel.memory import require_memory
 from c2c_fast.priors.margins import Prior
@@ -139,9 +139,14 @@ class _ChainedEvidence(Evidence):
         # If only one model reads evidence, the batch's encoder is its own.
         if not all(own.evidence for own in self.scorers):
             (before if self.scorers[0].evidence else whole).rows = batch.rows
-        first, row_of = before.predict(self.scorers[0]), owners(before.start)
+        first = before.predict(self.scorers[0])
         probability, flags = np.zeros(batch.start[-1]), np.zeros((2, len(batch)), bool)
         cause = _note(first, np.arange(len(batch)), flags)
+        if self.scorers[1].evidence is None and len(paths.link) == len(before.links):
+            # The second model only renames, as for a level. A row of NaN stays one.
+            add_by_link(first.probability, before.pairs, paths.link, batch.pairs, probability)
+            return Prediction(probability, flags[0], flags[1] if cause else None, cause)
+        row_of = owners(before.start)
         reached = offsets(np.diff(paths.start)[before.link])
         cuts = np.searchsorted(reached, np.arange(0, reached[-1], _MOST_PATHS))
         for low, high in itertools.pairwise([*cuts.tolist(), len(row_of)]):

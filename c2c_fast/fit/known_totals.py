@@ -17,7 +17,7 @@ from c2c_fast.errors import InputError, listed
 from c2c_fast.fit.counts import read_amounts
 from c2c_fast.fit.state import ModelState
 from c2c_fast.kernels import Array
-from c2c_fast.kernels.pairs import softmax
+from c2c_fast.kernels.pairs import offsets, softmax
 from c2c_fast.methods.scorer import Batch, Scorer
 from c2c_fast.methods.token_tables import Sparse
 from c2c_fast.parallel.partitions import Partitions
@@ -38,17 +38,19 @@ class _Sums:
     products: Sparse
 
     @classmethod
-    def of(cls, batch: Batch, scorer: Scorer, weight: Array) -> "_Sums":
+    def of(cls, batch: Batch, scorer: Scorer, weight: Array, is_bound: Array) -> "_Sums":
+        """The products are the main cost, and are taken only for the codes that are bound."""
         from scipy.sparse import csr_array
 
-        links, probability = batch.links, np.nan_to_num(batch.predicted(scorer).probability)
-        shape, amounts = (
-            (len(batch), len(links.targets) + 1),
-            probability * np.repeat(weight, batch.size),
-        )
+        links, prediction = batch.links, batch.predicted(scorer)
+        probability = prediction.probability
+        probability = probability if prediction.failed is None else np.nan_to_num(probability)
+        amounts = probability * np.repeat(weight, batch.size)
+        kept = np.flatnonzero(is_bound[links.code].take(batch.link))
+        start = offsets(links.count_by_group(is_bound[links.code])[batch.group])
+        code, shape = links.code[batch.link[kept]], (len(batch), len(is_bound))
         plain, weighted = (
-            csr_array((values, links.code[batch.link], batch.start), shape)
-            for values in (probability, amounts)
+            csr_array((values[kept], code, start), shape) for values in (probability, amounts)
         )
         return cls(np.bincount(batch.link, amounts, len(links)), plain.T @ weighted)
 
@@ -84,7 +86,7 @@ def _with_factors(scorer: Scorer, links: Links, log_factor: Array) -> Scorer:
 
 
 def _solve(
-    measure: Callable[[Array], _Sums],
+    measure: Callable[[Array, Array], _Sums],
     links: Links,
     wanted: Array,
     log_factor: Array,
@@ -96,7 +98,7 @@ def _solve(
     bound = np.flatnonzero(wanted > 0)
     before: Array = np.zeros(len(wanted))
     for step in range(most_steps + 1):
-        sums = measure(log_factor)
+        sums = measure(log_factor, wanted > 0)
         totals = np.bincount(links.code, sums.by_link, len(wanted))
         miss = np.nan_to_num(np.abs(totals - wanted) / (wanted + 1e-9 * totals.sum()))
         if (
@@ -130,13 +132,13 @@ def meet_totals(model: ModelState, method: str, parts: Partitions, totals: Table
     links, scorer, encoder = model.links, model.scorers[method], model.encoder_for([method])
     n_rows = max(_PAIRS_PER_SLICE // int(links.size.max()), 1)
 
-    def measure(log_factor: Array) -> _Sums:
+    def measure(log_factor: Array, is_bound: Array) -> _Sums:
         own = _with_factors(scorer, links, log_factor)
 
         def take_slice(frame: pl.DataFrame) -> _Sums:
             group = links.match_groups(frame, model.source)[0]
             batch = model.batch(lambda: frame, group, np.arange(len(group)), encoder)
-            return _Sums.of(batch, own, model.weights_of(frame).to_numpy())
+            return _Sums.of(batch, own, model.weights_of(frame).to_numpy(), is_bound)
 
         def take(part: pl.DataFrame) -> _Sums:
             return functools.reduce(_Sums.__add__, map(take_slice, slices(part, n_rows)))
@@ -144,13 +146,14 @@ def meet_totals(model: ModelState, method: str, parts: Partitions, totals: Table
         return parts.reduce(take, _Sums.__add__)
 
     # With each group's mean probabilities, totals that cannot be met show without further passes.
-    by_link = measure(np.zeros(len(links.targets) + 1)).by_link
+    none = np.zeros(len(links.targets) + 1)
+    by_link = measure(none, none > 0).by_link
     wanted, weight = read_known_totals(totals, links, by_link.sum()), links.sum_by_group(by_link)
     mean, every = Scorer(Prior(links.shares(by_link))), np.arange(links.n_groups)
 
-    def measure_pooled(log_factor: Array) -> _Sums:
+    def measure_pooled(log_factor: Array, is_bound: Array) -> _Sums:
         batch = model.batch(pl.DataFrame, every, every, encoder)
-        return _Sums.of(batch, _with_factors(mean, links, log_factor), weight)
+        return _Sums.of(batch, _with_factors(mean, links, log_factor), weight, is_bound)
 
     log_factor = _solve(
         measure_pooled, links, wanted, np.where(wanted == 0, _NEVER, 0), _MOST_POOLED_STEPS

@@ -78,6 +78,16 @@ def copy_ranges(values: Array, first: Array, start: Array, out: Array) -> None:
             segment[slot] = own[slot]
 
 
+@kernel
+def add_by_link(values: Array, pairs: Pairs, new_link: Array, new: Pairs, out: Array) -> None:
+    """Add each pair's value to the same row's pair that has its `new_link`."""
+    for row in range(len(pairs.first)):
+        own = values[pairs.start[row] : pairs.start[row + 1]]
+        links, shift = new_link[pairs.first[row] :], new.start[row] - new.first[row]
+        for slot in range(len(own)):
+            out[np.uint64(shift + links[slot])] += own[slot]
+
+
 def sort_by_key(keys: Array, n_keys: int) -> tuple[Array, Array]:
     """Return a stable order of small integer keys, and the boundaries of each key in it."""
     start = offsets(np.bincount(keys, minlength=n_keys))
