@@ -2,32 +2,33 @@
 
 import numpy as np
 import polars as pl
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+
+
+# scikit-learn divides by rows. With degrees of freedom, the answers can be checked closely.
+class LDA(LinearDiscriminantAnalysis):
+    def fit(self, X, y):
+        super().fit(X, y)
+        factor, log_prior = 1 - len(self.classes_) / len(y), np.log(self.priors_)
+        log_prior = np.diff(log_prior) if len(log_prior) == 2 else log_prior
+        self.coef_ *= factor
+        self.intercept_ = (self.intercept_ - log_prior) * factor + log_prior
+        return self
+
+
+class NB(GaussianNB):
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.var_ *= (self.class_count_ / np.maximum(self.class_count_ - 1, 1))[:, None]
+        return self
 
 
 def cat2cat_estimator(method):
     """Return scikit-learn's counterpart of a method, with the same settings."""
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.naive_bayes import GaussianNB
-    from sklearn.neighbors import KNeighborsClassifier
-
-    # scikit-learn divides by rows. With degrees of freedom, the answers can be checked closely.
-    class LDA(LinearDiscriminantAnalysis):
-        def fit(self, X, y):
-            super().fit(X, y)
-            factor, log_prior = 1 - len(self.classes_) / len(y), np.log(self.priors_)
-            log_prior = np.diff(log_prior) if len(log_prior) == 2 else log_prior
-            self.coef_ *= factor
-            self.intercept_ = (self.intercept_ - log_prior) * factor + log_prior
-            return self
-
-    class NB(GaussianNB):
-        def fit(self, X, y):
-            super().fit(X, y)
-            self.var_ *= (self.class_count_ / np.maximum(self.class_count_ - 1, 1))[:, None]
-            return self
-
     return {
         "lda": LDA(),
         "nb": NB(),

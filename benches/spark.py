@@ -54,8 +54,10 @@ def by_identity(df, result):
     return df.mapInArrow(repeat, result.schema)
 
 
-def timed(df):
-    return Timing(best_of(lambda: df.write.format("noop").mode("overwrite").save(), 4, 60), 0, None)
+def timed(make):
+    return Timing(
+        best_of(lambda: make().write.format("noop").mode("overwrite").save(), 4, 60), 0, None
+    )
 
 
 def main():
@@ -69,12 +71,13 @@ def main():
         ours = c2c_spark.apply(model, df)
         theirs = by_sklearn(spark, data, df, ours.schema)
         squares = functions.sum(functions.col("wei_lda_c2c") ** 2)
-        # scikit-learn divides the covariance by rows, and not by rows - classes.
-        assert_allclose(*(each.agg(squares).first()[0] for each in (ours, theirs)), rtol=2e-3)
-        table, job, timing = Table(), f"Spark, expand {N_ROWS:,}, lda", timed(ours)
-        table.faster(job, timing, "scikit-learn in applyInPandas", timed(theirs), 5)
-        table.within(job, timing, "an identity mapInArrow", timed(by_identity(df, ours)), 1.5)
-        predicting = timed(c2c_spark.apply(model, df, "predict"))
+        assert_allclose(*(each.agg(squares).first()[0] for each in (ours, theirs)), rtol=1e-6)
+        table, job = Table(), f"Spark, expand {N_ROWS:,}, lda"
+        timing = timed(lambda: c2c_spark.apply(model, df))  # with its check of the rows
+        table.faster(job, timing, "scikit-learn in applyInPandas", timed(lambda: theirs), 5)
+        identity = by_identity(df, ours)
+        table.within(job, timing, "an identity mapInArrow", timed(lambda: identity), 1.5)
+        predicting = timed(lambda: c2c_spark.apply(model, df, "predict"))
         rates = [f"{N_ROWS / 2 / each.seconds:,.0f}" for each in (timing, predicting)]
         print("\nInput rows per core and second: expand {}, predict {}.".format(*rates))
 

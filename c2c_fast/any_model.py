@@ -35,7 +35,8 @@ def prediction_error(
     ----------
     model
         A `Model`, a fitted scikit-learn estimator or a statsmodels result. Or the predictions
-        themselves: numbers, or a frame with a probability column per class.
+        themselves: numbers, or a frame with a probability column per class. A bare matrix has its
+        columns in the order of the sorted classes, as in scikit-learn.
     data
         Rows with the columns that the model was fitted on. Without them, a model that can still
         reach its training rows is scored on those, with a warning.

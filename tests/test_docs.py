@@ -57,7 +57,7 @@ def test_links_lead_somewhere(name):
 
 
 def test_the_readmes_table_is_what_its_example_gives():
-    exec(EXAMPLE.search(text("README.md"))[2], variables := {})
+    exec(dict(EXAMPLE.findall(text("README.md")))["python"], variables := {})
     rows = variables["table"].select("g_new_c2c", "title_c2c", "estimate", "low", "high").rows()
     lines = {"| {} | {} | {:,.0f} | {:,.0f} | {:,.0f} |".format(*row) for row in rows}
     assert len(lines & set(text("README.md").splitlines())) == 4

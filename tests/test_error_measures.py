@@ -204,3 +204,16 @@ def test_naive_has_one_error_rate(small_model):
     rows = {"code": ["A"] * 10, "truth": ["x"] * 9 + ["y"]}
     assert c2c.prediction_error(small_model, rows, "truth", "class_error", method="naive") == 0.5
     assert small_model.score(rows, "truth").overall["accuracy"][0] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "truth"),
+    [
+        (np.eye(11), list(map(str, range(11)))),
+        ({"a": [0.2], "a ": [0.3], "b": [0.5]}, ["b"]),
+        ({"": [0.2], "b": [0.8]}, ["b"]),
+    ],
+)
+def test_columns_whose_classes_are_unclear_are_refused(probabilities, truth):
+    with pytest.raises(c2c.InputError, match="column"):
+        c2c.prediction_error(probabilities, target=truth)

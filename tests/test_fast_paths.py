@@ -1,6 +1,8 @@
 """Shortcuts give what the plain way gives, and searches that are cut short stay good."""
 
 import math
+import subprocess
+import sys
 
 import numpy as np
 import polars as pl
@@ -99,7 +101,7 @@ def test_a_search_of_many_columns_is_exact_until_it_is_cut_short(tmp_path):
 def test_a_search_by_the_rarest_skills_gives_their_true_similarity():
     skills = [["common"]] * 200 + [["common", "rare", "other"], ["common", "rare"]]
     train = {"code": ["x"] * 200 + ["y", "z"], "skills": skills}
-    model = c2c.Recoder(None, methods=c2c.SkillKNN(2, max_compared=8), skills="skills").fit(train)
+    model = c2c.Recoder(None, methods=c2c.SkillKNN(2, max_compared=4), skills="skills").fit(train)
     found = shares(model, {"skills": [["rare", "common"], ["common"]]}, "skill_knn")
     assert_allclose(found, [0, 0.4, 0.6, 1, 0, 0])
 
@@ -108,3 +110,35 @@ def test_a_search_that_is_cut_short_favours_no_class():
     train = {"code": ["x"] * 300 + ["y"] * 100, "skills": [["a"]] * 400}
     model = c2c.Recoder(None, methods=c2c.SkillKNN(max_compared=80), skills="skills").fit(train)
     assert_allclose(shares(model, {"skills": [["a"]]}, "skill_knn"), [0.75, 0.25])
+
+
+def test_the_order_of_a_rows_skills_changes_no_search():
+    train = {"code": [*"xyz"] * 90 + ["x"], "skills": [["a"], ["b"], ["c"]] * 90 + [["a"]]}
+    model = c2c.Recoder(None, methods=c2c.SkillKNN(max_compared=30), skills="skills").fit(train)
+    assert_allclose(shares(model, {"skills": [[*"abc"], [*"cba"]]}, "skill_knn"), 1 / 3)
+
+
+def test_a_twin_is_found_just_past_the_limit():
+    held = np.random.default_rng(0).random((201, 30)) < 0.5
+    rows = pl.DataFrame(
+        {"code": [*"xyz"] * 67, "skills": [np.flatnonzero(h).tolist() for h in held]}
+    )
+    model = c2c.Recoder(None, methods=c2c.SkillKNN(1, max_compared=200), skills="skills").fit(rows)
+    assert accuracy(model, rows) == 1
+
+
+def test_several_lazy_prunings_do_not_wait_for_each_other():
+    code = """
+import numpy as np, polars as pl, c2c_fast as c2c
+pairs = pl.LazyFrame({"index_c2c": np.arange(140_000) // 2, "wei_auto_c2c": [0.3, 0.7] * 70_000})
+branches = [c2c.prune(pairs, "highest") for _ in range(pl.thread_pool_size())]
+assert pl.concat(branches).collect(engine="in-memory").height == 70_000 * len(branches)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)
+
+
+def test_a_null_code_does_not_hide_that_tied_rows_are_out_of_order():
+    pairs = pl.DataFrame(
+        {"index_c2c": 0, "g_new_c2c": ["y", None, "x"], "wei_a_c2c": [0.4, 0.2, 0.4]}
+    )
+    assert c2c.prune(pairs, "highest1")["g_new_c2c"].item() == "x"

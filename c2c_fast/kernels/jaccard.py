@@ -7,7 +7,7 @@ import numpy as np
 from c2c_fast.kernels import Array, kernel
 from c2c_fast.kernels.sparse import Tokens
 
-# Meeting a row in the index takes a few entries, and fetching its skills several times as long.
+# Counting so many entries of the index takes no longer than comparing two rows.
 _ENTRIES_PER_ROW = 4
 
 
@@ -69,25 +69,28 @@ def _meet_all(runs: Array, owner: Array, base: int, shared: Array, met: Array) -
 def _meet_by_rarest(
     runs: Array, owner: Array, base: int, most: int, shared: Array, met: Array
 ) -> int:
-    """Meet up to `most` owners of the shortest runs, and use the runs up."""
-    n_met = 0
+    """Meet about `most` owners: all of the shortest runs, then as many of each other run."""
+    sizes, n_met, shorter = runs[:, 1] - runs[:, 0], 0, 0
     while n_met < most:
-        shortest, size = -1, 0
+        shortest, n_left = 0, 0
+        for size in sizes:
+            if size > shorter:
+                shortest = min(size, shortest) if n_left else size
+                n_left += 1
+        if n_left == 0:
+            break
+        is_last = shortest > most - n_met
+        n_taken = -((n_met - most) // n_left) if is_last else shortest
         for run in range(len(runs)):
-            length = runs[run, 1] - runs[run, 0]
-            if length > 0 and (shortest < 0 or length < size):
-                shortest, size = run, length
-        if shortest < 0:
+            if sizes[run] == shortest or (is_last and sizes[run] > shorter):
+                for step in range(n_taken):  # Evenly, since owners are in order of their class.
+                    member = owner[runs[run, 0] + step * sizes[run] // n_taken] - base
+                    met[n_met] = member
+                    n_met += int(shared[member] == 0)
+                    shared[member] = 1
+        if is_last:
             break
-        n_taken = min(size, most - n_met)
-        for step in range(n_taken):  # Evenly, since owners are in order of their class.
-            member = owner[runs[shortest, 0] + step * size // n_taken] - base
-            met[n_met] = member
-            n_met += int(shared[member] == 0)
-            shared[member] = 1
-        runs[shortest, 1] = runs[shortest, 0]
-        if n_taken < size:
-            break
+        shorter = shortest
     return n_met
 
 
@@ -134,8 +137,7 @@ def vote_by_jaccard(queries: SkillQueries, postings: Postings, search: Search, o
         if min(last - base, n_entries // _ENTRIES_PER_ROW) <= max_compared:
             n_met = _meet_all(runs, owner, base, shared, met)
         else:
-            most = max(max_compared // _ENTRIES_PER_ROW, k)
-            n_met = _meet_by_rarest(runs, owner, base, most, shared, met)
+            n_met = _meet_by_rarest(runs, owner, base, max_compared, shared, met)
             for skill in skills:
                 is_own[skill] = 1
             for member in met[:n_met]:

@@ -32,7 +32,7 @@ class SkillKNN(Method):
     sector_boost
         A neighbour in the row's own sector counts this many times.
     max_compared
-        The most training rows that a row is compared with in a larger group. They are those that
+        About the most training rows that a row is compared with. They are mainly those that
         share its rarest skills. With ``math.inf`` it is always exact.
 
     Examples

@@ -111,6 +111,11 @@ def error_of_probabilities(
     """Score a classifier from a column per class. A class with no column has probability 0."""
     measure = choose_measure(error_type, is_classifier=True)
     names = as_text(pl.Series(list(probabilities), dtype=pl.String))
+    if names.has_nulls() or names.is_duplicated().any():
+        raise InputError(
+            f"The columns {listed(probabilities)} do not each name a class of their own, once they "
+            "are trimmed. Rename them."
+        )
     columns = [
         column
         for _, column in sorted(

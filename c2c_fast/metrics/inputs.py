@@ -65,6 +65,11 @@ def _name_columns(n_columns: int, truth: pl.Series) -> list[str]:
             f"The probabilities have {n_columns} columns, but the truth has the classes "
             f"{listed(names)}. Pass a frame with a column named for each class."
         )
+    if set(names) == set(numbered) and names != numbered:
+        raise InputError(
+            "The classes are numbers written as text, so a matrix could have '10' before or after "
+            "'2'. Pass a frame with a column named for each class, or the truth as numbers."
+        )
     return names if len(names) == n_columns else numbered
 
 

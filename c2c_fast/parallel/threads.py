@@ -22,7 +22,7 @@ def _mark_worker() -> None:
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    """One pool serves all calls. It cannot deadlock, since its threads never hand it work."""
+    """One pool serves all calls. Its own threads hand it no work, or they would wait for it."""
     return ThreadPoolExecutor(pl.thread_pool_size(), "c2c", _mark_worker)
 
 

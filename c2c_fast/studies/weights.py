@@ -58,7 +58,8 @@ def prune(
     """Drop unlikely candidates from expanded rows. Every person keeps their best one.
 
     Each ``wei_*_c2c`` column is rescaled to sum to 1 again, and ``rep_c2c`` is recounted. The rows
-    may be in any order, and keep it.
+    may be in any order, and keep it. A null probability cannot be judged, so its row is kept, and
+    all of that person's probabilities in the column are then null.
 
     Parameters
     ----------
@@ -124,7 +125,9 @@ def prune(
 
     def prune_all(table: pl.DataFrame) -> pl.DataFrame:
         order, start = _persons(table, keys or (names.INDEX,), by_code)
-        bounds = cut_bounds(start, _PERSONS_PER_PART) if order is None else [start]
+        # A lazy one runs in a thread of Polars, which must not wait for threads that need Polars.
+        is_cut = order is None and isinstance(rows, pl.DataFrame)
+        bounds = cut_bounds(start, _PERSONS_PER_PART) if is_cut else [start]
         parts, n_merged = zip(
             *map_in_threads(
                 lambda own: prune_part(table[own[0] : own[-1]], order, own - own[0]), bounds
@@ -154,7 +157,8 @@ def _persons(table: pl.DataFrame, keys: Sequence[str], by_code: bool) -> tuple[A
     is_in_order = not (numbers[1:] < numbers[:-1]).any()
     if is_in_order and by_code:
         codes = table[names.CODE]
-        is_in_order = not ((codes[1:] < codes[:-1]) & pl.Series(~is_new)).any()
+        follows_null = codes[:-1].is_null() & codes[1:].is_not_null()
+        is_in_order = not (((codes[1:] < codes[:-1]) | follows_null) & pl.Series(~is_new)).any()
     if not is_in_order:
         sorting = pl.DataFrame(
             {"person": person} | ({"code": table[names.CODE]} if by_code else {})
