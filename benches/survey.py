@@ -91,7 +91,7 @@ def main():
     table = Table()
     for method, goal, tolerance in (
         ("freq", 25, 1e-9),
-        ("lda", 200, 1e-6),
+        ("lda", 200, 1e-4),
         ("nb", 200, 1e-5),
         ("logit", 2, 1e-4),
     ):
