@@ -1,5 +1,6 @@
 """The examples in the README and the docs run, and their links lead somewhere."""
 
+import itertools
 import re
 import shlex
 import shutil
@@ -13,6 +14,7 @@ from c2c_fast.cli.commands import c2c as command
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+OUTPUT_FLAGS = ("-o", "--plot", "--report")
 EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.S)
 
 
@@ -30,6 +32,8 @@ def run_commands(script):
         elif words[0] == "c2c":
             result = CliRunner().invoke(command, words[1:], catch_exceptions=False)
             assert result.exit_code == 0, result.output
+            outputs = (name for flag, name in itertools.pairwise(words) if flag in OUTPUT_FLAGS)
+            assert [name for name in outputs if not Path(name).exists()] == []
 
 
 @pytest.mark.parametrize("name", [n for n in PAGES if EXAMPLE.search(text(n)) and n != "spark.md"])
